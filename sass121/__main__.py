@@ -1,0 +1,3 @@
+from sass121.cli.main import main
+
+main()

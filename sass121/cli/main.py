@@ -1,0 +1,61 @@
+"""The `sass121` command: it finds a subcommand, and turns refusals into exit statuses."""
+
+import os
+import sys
+from importlib import import_module
+from typing import Any
+
+import click
+
+from sass121.errors import MissingToolError, SassError, SourceError
+
+# Each lives in the module of its name, as `command`, and is imported only when it is run.
+COMMANDS = (
+    "asm",
+    "disasm",
+    "encode",
+    "decode",
+    "explain",
+    "golden",
+    "probe",
+    "info",
+    "check",
+    "schedule",
+    "run",
+    "sweep",
+    "fit",
+    "profile",
+    "qualify",
+)
+
+
+class _Commands(click.Group):
+    def list_commands(self, ctx: click.Context) -> list[str]:
+        return list(COMMANDS)
+
+    def get_command(self, ctx: click.Context, cmd_name: str) -> click.Command | None:
+        if cmd_name not in COMMANDS:
+            return None
+        command: click.Command = import_module(f"sass121.cli.{cmd_name}").command
+        return command
+
+    def invoke(self, ctx: click.Context) -> Any:
+        try:
+            try:
+                return super().invoke(ctx)
+            finally:
+                sys.stdout.flush()
+        except BrokenPipeError:
+            # The reader has all it wants. Python would complain again when it flushes at exit.
+            os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())
+            ctx.exit(0)
+        except SassError as error:
+            located = isinstance(error, SourceError)
+            click.echo(str(error) if located else f"sass121: error: {error}", err=True)
+            ctx.exit(2 if isinstance(error, MissingToolError) else 1)
+
+
+@click.group("sass121", cls=_Commands, context_settings={"help_option_names": ["-h", "--help"]})
+@click.version_option(package_name="sass121")
+def main() -> None:
+    """Assemble, inspect and verify NVIDIA sm_121 and sm_90 machine code."""

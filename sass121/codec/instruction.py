@@ -1,0 +1,71 @@
+"""A decoded instruction: what the checker, the scheduler and the emulator work on."""
+
+from typing import Literal, NamedTuple
+
+from sass121.isa.control import Control
+
+RegisterFile = Literal["R", "UR", "P", "UP", "B", "SB"]
+OperandKind = Literal["register", "integer", "float", "target", "constant", "address", "name"]
+
+
+class Register(NamedTuple):
+    """`span` consecutive registers, from number `number`."""
+
+    file: RegisterFile
+    number: int
+    span: int
+    is_read: bool
+    is_written: bool
+    is_constant: bool  # RZ, URZ, PT or UPT: no storage, so no hazard
+    suffixes: tuple[str, ...] = ()  # "64", "U32", "X16", "H0_H0", "ROW"; never "reuse"
+
+
+class Operand(NamedTuple):
+    """One operand, also where nvdisasm hides it because it holds its default."""
+
+    kind: OperandKind
+    text: str
+    # One for a register; for an address or a constant all that are in it, in the text's order.
+    registers: tuple[Register, ...] = ()
+    # An integer with the sign that is printed; a float's stored bits; a target's absolute
+    # address; the byte offset of an address or a constant; the number behind a name.
+    value: int = 0
+    bank: int = 0
+    negated: bool = False  # -x
+    absolute: bool = False  # |x|
+    inverted: bool = False  # ~x or !P
+    suffixes: tuple[str, ...] = ()
+    reuse_bit: int | None = None  # the bit of the word that holds this operand's reuse flag
+    reuse: bool = False
+    is_shown: bool = True
+
+
+class Instruction(NamedTuple):
+    word: int
+    address: int
+    arch: str
+    mnemonic: str  # "IMAD"
+    modifiers: tuple[str, ...]  # as printed, split at the dots: ("WIDE", "U32")
+    guard: Operand  # PT or UPT where none is written
+    operands: tuple[Operand, ...]
+    text: str  # nvdisasm's spelling, with no prefix and no semicolon
+    lossless_text: str  # the same, plus whatever bits that spelling loses
+    implicit: tuple[Register, ...] = ()  # read or written, but named by no operand
+
+    @property
+    def control(self) -> Control:
+        return Control.from_word(self.word)
+
+    @property
+    def registers(self) -> list[Register]:
+        """All that has storage and is read or written, the guard included."""
+        named = [r for operand in (self.guard, *self.operands) for r in operand.registers]
+        return [register for register in (*named, *self.implicit) if not register.is_constant]
+
+    @property
+    def target(self) -> int | None:
+        """The code address that a relative operand points to."""
+        return next((op.value for op in self.operands if op.kind == "target"), None)
+
+    def __str__(self) -> str:
+        return f"{self.control} {self.lossless_text}"

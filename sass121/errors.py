@@ -1,0 +1,50 @@
+"""Refusals, and the diagnostics that show where in a source they arose."""
+
+from collections.abc import Iterable
+from typing import NamedTuple
+
+
+class SassError(Exception):
+    """Base of every refusal."""
+
+
+class MissingToolError(SassError):
+    """A program, package or device that the job needs is absent (exit status 2)."""
+
+
+class InstructionError(SassError):
+    """One instruction was refused. `offset` counts characters into its text, from 0."""
+
+    def __init__(self, message: str, offset: int = 0) -> None:
+        super().__init__(message)
+        self.offset = offset
+
+
+class Diagnostic(NamedTuple):
+    """A message about one place in a source. Lines and columns count from 1."""
+
+    file: str
+    line: int
+    column: int
+    message: str
+    source_line: str = ""
+    severity: str = "error"
+
+    def __str__(self) -> str:
+        head = f"{self.file}:{self.line}:{self.column}: {self.severity}: {self.message}"
+        if not self.source_line:
+            return head
+        shown = "".join(c if c.isprintable() or c == "\t" else "?" for c in self.source_line)
+        indent = "".join(c if c == "\t" else " " for c in shown[: self.column - 1])
+        return f"{head}\n{shown}\n{indent}^"
+
+
+class SourceError(SassError):
+    """All the errors that one run found in a source."""
+
+    def __init__(self, diagnostics: Iterable[Diagnostic]) -> None:
+        self.diagnostics = tuple(diagnostics)
+        super().__init__(self.diagnostics)
+
+    def __str__(self) -> str:
+        return "\n".join(map(str, self.diagnostics))

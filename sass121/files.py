@@ -1,0 +1,82 @@
+"""Files: the data that ships with the package, text as people save it, and atomic writes."""
+
+import codecs
+import os
+import stat
+from pathlib import Path
+
+from sass121.errors import SassError
+
+MAX_FILE_BYTES = 1 << 30
+
+# UTF-32 first: its little-endian mark starts with UTF-16's.
+_BYTE_ORDER_MARKS = (
+    (codecs.BOM_UTF32_LE, "utf-32"),
+    (codecs.BOM_UTF32_BE, "utf-32"),
+    (codecs.BOM_UTF16_LE, "utf-16"),
+    (codecs.BOM_UTF16_BE, "utf-16"),
+)
+
+
+def data_path(*parts: str) -> Path:
+    """A path under `grammar/`, `golden/` or `examples/`, in an installed wheel or a checkout."""
+    package = Path(__file__).parent
+    installed = package / "_data"
+    return (installed if installed.is_dir() else package.parent).joinpath(*parts)
+
+
+def cache_path(*parts: str) -> Path:
+    """A path in the user's cache folder. Whatever is kept there can be made again."""
+    base = os.environ.get("XDG_CACHE_HOME") or os.path.expanduser("~/.cache")
+    return Path(base, "sass121", *parts)
+
+
+def read_bytes(path: str | Path) -> bytes:
+    try:
+        with open(path, "rb") as file:
+            too_large = os.fstat(file.fileno()).st_size > MAX_FILE_BYTES
+            data = b"" if too_large else file.read(MAX_FILE_BYTES + 1)
+    except OSError as error:
+        raise SassError(f"cannot read {path}: {error.strerror}") from None
+    if too_large or len(data) > MAX_FILE_BYTES:
+        raise SassError(f"{path} is larger than the limit of {MAX_FILE_BYTES} bytes")
+    return data
+
+
+def decode_text(data: bytes) -> str:
+    """Text with `\\n` line ends. A byte that is not valid in its encoding becomes U+FFFD."""
+    encoding = next((name for mark, name in _BYTE_ORDER_MARKS if data.startswith(mark)), None)
+    if encoding is None and data[:2].count(0) == 1:
+        encoding = "utf-16-le" if data[0] else "utf-16-be"
+    text = data.decode(encoding or "utf-8-sig", errors="replace")
+    return text.replace("\r\n", "\n").replace("\r", "\n") if "\r" in text else text
+
+
+def read_text(path: str | Path) -> str:
+    return decode_text(read_bytes(path))
+
+
+def write_atomically(path: str | Path, content: bytes | str) -> None:
+    """Replace a file in one step, so that a failure leaves the old one whole."""
+    data = content.encode() if isinstance(content, str) else content
+    try:
+        if os.path.exists(path) and not os.path.isfile(path):
+            Path(path).write_bytes(data)  # a device or a pipe cannot be replaced
+        else:
+            _replace(Path(os.path.realpath(path)), data)
+    except OSError as error:
+        raise SassError(f"cannot write {path}: {error.strerror}") from None
+
+
+def _replace(path: Path, data: bytes) -> None:
+    temporary = path.with_name(f".sass121-{os.urandom(8).hex()}.tmp")
+    try:
+        with open(temporary, "xb") as file:
+            file.write(data)
+            file.flush()
+            os.fsync(file.fileno())
+        if path.exists():
+            temporary.chmod(stat.S_IMODE(path.stat().st_mode))
+        temporary.replace(path)
+    finally:
+        temporary.unlink(missing_ok=True)

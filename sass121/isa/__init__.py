@@ -1,0 +1,1 @@
+"""The instruction set as data: targets, tables, their loader and their lint."""

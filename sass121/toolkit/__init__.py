@@ -1,0 +1,1 @@
+"""NVIDIA's programs, run as black boxes."""
