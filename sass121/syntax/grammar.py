@@ -1,0 +1,30 @@
+"""Lark parsers for the files in `grammar/`."""
+
+import sys
+from collections.abc import Sequence
+from contextlib import suppress
+from typing import Any
+from zlib import crc32
+
+import lark
+
+from sass121.files import cache_path, data_path
+
+
+def load_parser(
+    file_name: str, start: Sequence[str], transformer: "lark.Transformer[Any, Any] | None" = None
+) -> lark.Lark:
+    """An LALR parser. Its tables are cached on disk: building them would dominate a short run."""
+    grammar = data_path("grammar", file_name).read_text(encoding="utf-8")
+    identity = crc32(f"{grammar}{start}{lark.__version__}{sys.version}".encode())
+    cache = cache_path(f"{file_name}.{identity:08x}")
+    with suppress(OSError):
+        cache.parent.mkdir(parents=True, exist_ok=True)
+    return lark.Lark(
+        grammar,
+        parser="lalr",
+        start=list(start),
+        transformer=transformer,
+        import_paths=[str(data_path("grammar"))],
+        cache=str(cache) if cache.parent.is_dir() else False,
+    )
