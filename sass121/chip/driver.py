@@ -1,0 +1,86 @@
+"""Calls into the CUDA driver, with its error codes turned into refusals."""
+
+from functools import cache
+from importlib import import_module
+from typing import Any
+
+from sass121.errors import MissingToolError, SassError
+
+OLDEST_DRIVER = 13000  # CUDA 13.0, as cuDriverGetVersion counts
+
+# The driver's documentation says of these that the process must end before it uses CUDA again.
+_FAULTS = {
+    700: "it used an address that is not valid",
+    702: "the system's watchdog stopped it",
+    710: "it failed an assertion",
+    714: "its call stack overflowed or is corrupt",
+    715: "it ran an illegal instruction, or used a register beyond its declared count",
+    716: "it used a misaligned address",
+    717: "it used an address in the wrong memory space",
+    718: "it jumped outside its code",
+    719: "it raised an exception, such as a trap or an access outside shared memory",
+}
+
+
+class DriverError(SassError):
+    """The driver refused a call. `code` is its CUresult."""
+
+    def __init__(self, message: str, code: int = 0) -> None:
+        super().__init__(message)
+        self.code = code
+
+
+class KernelFaultError(DriverError):
+    """A kernel faulted. The process that launched it cannot use the GPU again."""
+
+
+class KernelTimeoutError(SassError):
+    """A kernel did not end in time. Only the end of the process that launched it stops it."""
+
+
+def import_binding(name: str) -> Any:
+    try:
+        return import_module(f"cuda.bindings.{name}")
+    except ImportError:
+        raise MissingToolError(
+            "cuda-bindings is not installed: install sass121's `gpu` extra"
+        ) from None
+
+
+@cache
+def bindings() -> Any:
+    """NVIDIA's bindings of the driver API, once the driver has started."""
+    cuda = import_binding("driver")
+    try:
+        (status,) = cuda.cuInit(0)
+    except (RuntimeError, OSError):
+        raise MissingToolError("no GPU: NVIDIA's driver (libcuda.so.1) is not installed") from None
+    if status:
+        raise MissingToolError(f"no GPU: the CUDA driver did not start ({status.name})")
+    version = cuda.cuDriverGetVersion()[1]
+    if version < OLDEST_DRIVER:
+        raise MissingToolError(
+            f"the driver is for CUDA {format_version(version)}: "
+            f"{format_version(OLDEST_DRIVER)} (driver 580) or newer is needed"
+        )
+    return cuda
+
+
+def format_version(version: int) -> str:
+    return f"{version // 1000}.{version % 1000 // 10}"
+
+
+def call(function: str, *arguments: object) -> Any:
+    """A driver function's results, less its status: nothing, one value or a list."""
+    status, *results = getattr(bindings(), function)(*arguments)
+    check(function, status)
+    return results[0] if len(results) == 1 else results
+
+
+def check(function: str, status: Any) -> None:
+    code = int(status)
+    if code in _FAULTS:
+        raise KernelFaultError(f"the kernel faulted: {_FAULTS[code]} ({status.name})", code)
+    if code:
+        description = bindings().cuGetErrorString(status)[1] or b"unknown error"
+        raise DriverError(f"{function} failed: {description.decode()} ({status.name})", code)
