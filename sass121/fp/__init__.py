@@ -1,0 +1,1 @@
+"""Bit-exact arithmetic, written once for NumPy arrays and for native code."""

@@ -1,0 +1,114 @@
+"""a * b + c with one rounding, in every format and rounding mode."""
+
+import numpy as np
+
+from sass121.fp.formats import (
+    DOUBLE,
+    SINGLE,
+    Format,
+    Rounding,
+    convert,
+    pack,
+    shift_right_sticky,
+    to_float,
+)
+from sass121.fp.lanes import F32, F64, I32, U32, U64, Lanes, clz, isnan, where
+from sass121.fp.tracing import common_type, trace_of
+
+Wide = tuple[Lanes, Lanes]  # the high and low halves of a 128-bit integer
+
+_NO_EXPONENT = -(1 << 20)  # of a zero, so that it is the smaller term
+
+
+def fma(a: Lanes | float, b: Lanes | float, c: Lanes | float) -> Lanes:
+    """Of float32 or float64 lanes, to nearest even."""
+    dtype = common_type(a, b, c)
+    if trace := trace_of(a, b, c):
+        fused: Lanes = trace.intrinsic("fma", dtype, a, b, c)
+        return fused
+    x, y, z = (np.atleast_1d(np.asarray(value, dtype)) for value in (a, b, c))
+    with np.errstate(all="ignore"):
+        if dtype == F32:
+            return _rounded_to_odd(x, y, z, Rounding.NEAREST).astype(F32)
+        return _double(x.view(U64), y.view(U64), z.view(U64), Rounding.NEAREST).view(F64)
+
+
+def multiply_add(a: Lanes, b: Lanes, c: Lanes, format: Format, mode: Rounding) -> Lanes:
+    """On a format's bits. An invalid result is the format's own NaN."""
+    if format == DOUBLE:
+        return _double(a, b, c, mode)
+    x, y, z = (to_float(value, format) for value in (a, b, c))
+    if format == SINGLE and mode is Rounding.NEAREST:
+        result = fma(x, y, z)
+        return where(isnan(result), SINGLE.nan, result.view(U32))
+    return convert(_rounded_to_odd(x, y, z, mode).view(U64), DOUBLE, format, mode)
+
+
+def _rounded_to_odd(a: Lanes, b: Lanes, c: Lanes, mode: Rounding) -> Lanes:
+    """a * b + c of float32 lanes, as a float64 whose last bit is set if it is inexact.
+
+    Such a value rounds to any narrower format as the exact one does (Boldo and Melquiond).
+    """
+    product, addend = a.astype(F64) * b.astype(F64), c.astype(F64)
+    total = -(-product - addend) if mode is Rounding.DOWN else product + addend  # a zero's sign
+    part = total - product
+    error = (product - (total - part)) + (addend - part)
+    bits = total.view(U64)
+    toward_zero = bits - ((bits ^ error.view(U64)) >> 63)
+    return where(abs(error) > 0, toward_zero | 1, bits).view(F64)
+
+
+def _double(a: Lanes, b: Lanes, c: Lanes, mode: Rounding) -> Lanes:
+    (ma, ea), (mb, eb), (mc, ec) = (_normalised(x) for x in (a, b, c))
+    product, addend = multiply_wide(ma, mb), (mc >> 2, mc & 0)  # both are below 2^126
+    ep, ec = ea + eb, ec - 62
+    top = where(ep > ec, ep, ec)
+    product, addend = _shift_wide(product, top - ep), _shift_wide(addend, top - ec)
+    product_negative, addend_negative = DOUBLE.is_negative(a ^ b), DOUBLE.is_negative(c)
+    opposed = product_negative ^ addend_negative
+    total = _add_wide(product, _negate_wide(addend, opposed))
+    flipped = DOUBLE.is_negative(total[0])
+    high, low = _negate_wide(total, flipped)
+    cancelled = opposed & ((high | low) == 0)
+    negative = where(cancelled, mode is Rounding.DOWN, product_negative ^ flipped)
+    zeros = clz(high)
+    significand = high << zeros | shift_right_sticky(low, 64 - zeros)
+    finite = pack(DOUBLE, negative, significand, top + 64 - zeros.astype(I32), mode)
+
+    has_finite_product = DOUBLE.is_finite(a) & DOUBLE.is_finite(b)
+    special = where(has_finite_product, 0.0, a.view(F64) * b.view(F64)) + c.view(F64)
+    special_bits = where(isnan(special), DOUBLE.nan, special.view(U64))
+    return where(has_finite_product & DOUBLE.is_finite(c), finite, special_bits)
+
+
+def _normalised(x: Lanes) -> tuple[Lanes, Lanes]:
+    """|x| = m * 2^e, with the leading bit of m at 62."""
+    significand, exponent = DOUBLE.split(x)
+    shift = clz(significand) - 1
+    return significand << shift, where(significand == 0, _NO_EXPONENT, exponent - shift.astype(I32))
+
+
+def multiply_wide(a: Lanes, b: Lanes) -> Wide:
+    """The whole product of uint64 lanes."""
+    a0, a1, b0, b1 = a & 0xFFFFFFFF, a >> 32, b & 0xFFFFFFFF, b >> 32
+    first = a1 * b0 + (a0 * b0 >> 32)
+    second = a0 * b1 + (first & 0xFFFFFFFF)
+    return a1 * b1 + (first >> 32) + (second >> 32), a * b
+
+
+def _shift_wide(x: Wide, count: Lanes) -> Wide:
+    """To the right, with a sticky lowest bit."""
+    (high, low), n = x, count.astype(U64)
+    near = high << 64 - n | shift_right_sticky(low, n)
+    far = shift_right_sticky(high, n - 64) | (low > 0).astype(U64)
+    return high >> n, where(n < 64, near, far)
+
+
+def _add_wide(a: Wide, b: Wide) -> Wide:
+    low = a[1] + b[1]
+    return a[0] + b[0] + (low < b[1]).astype(U64), low
+
+
+def _negate_wide(x: Wide, condition: Lanes) -> Wide:
+    high, low = x
+    return where(condition, ~high + (low < 1).astype(U64), high), where(condition, 0 - low, low)

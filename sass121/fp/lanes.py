@@ -1,0 +1,167 @@
+"""Lanes: the values that all arithmetic here is written over.
+
+A function of lanes runs as it stands on NumPy arrays, and `native.compile_lanes` turns the same
+function into vector code by calling it with traced values. Both follow NumPy's rules: integers
+wrap, a Python number takes the other operand's type, a shift by the width or more shifts all out,
+and floats round to nearest even after every operation.
+
+Three things depend on the host, and must not reach a result: the bits of a computed NaN, the cast
+of a float that the integer type cannot hold, and the minimum of two zeros. Never update lanes in
+place (`x += 1`), since an array would change under its owner.
+"""
+
+from collections.abc import Callable
+from typing import Any, Protocol, TypeVar
+
+import numpy as np
+from numpy.typing import NDArray
+
+from sass121.fp.tracing import Traced, common_type, trace_of
+
+U8, U16, U32, U64 = np.uint8, np.uint16, np.uint32, np.uint64
+I8, I16, I32, I64 = np.int8, np.int16, np.int32, np.int64
+F32, F64 = np.float32, np.float64
+
+
+class Lanes(Protocol):
+    """What an array and a traced value have in common."""
+
+    @property
+    def dtype(self) -> np.dtype[Any]: ...
+    def astype(self, dtype: Any, /) -> "Lanes": ...
+    def view(self, dtype: Any, /) -> "Lanes": ...
+    def __add__(self, other: Any, /) -> "Lanes": ...
+    def __radd__(self, other: Any, /) -> "Lanes": ...
+    def __sub__(self, other: Any, /) -> "Lanes": ...
+    def __rsub__(self, other: Any, /) -> "Lanes": ...
+    def __mul__(self, other: Any, /) -> "Lanes": ...
+    def __rmul__(self, other: Any, /) -> "Lanes": ...
+    def __truediv__(self, other: Any, /) -> "Lanes": ...
+    def __rtruediv__(self, other: Any, /) -> "Lanes": ...
+    def __and__(self, other: Any, /) -> "Lanes": ...
+    def __rand__(self, other: Any, /) -> "Lanes": ...
+    def __or__(self, other: Any, /) -> "Lanes": ...
+    def __ror__(self, other: Any, /) -> "Lanes": ...
+    def __xor__(self, other: Any, /) -> "Lanes": ...
+    def __rxor__(self, other: Any, /) -> "Lanes": ...
+    def __lshift__(self, other: Any, /) -> "Lanes": ...
+    def __rlshift__(self, other: Any, /) -> "Lanes": ...
+    def __rshift__(self, other: Any, /) -> "Lanes": ...
+    def __rrshift__(self, other: Any, /) -> "Lanes": ...
+    def __lt__(self, other: Any, /) -> "Lanes": ...
+    def __le__(self, other: Any, /) -> "Lanes": ...
+    def __gt__(self, other: Any, /) -> "Lanes": ...
+    def __ge__(self, other: Any, /) -> "Lanes": ...
+    def __eq__(self, other: object, /) -> Any: ...
+    def __ne__(self, other: object, /) -> Any: ...
+    def __neg__(self) -> "Lanes": ...
+    def __abs__(self) -> "Lanes": ...
+    def __invert__(self) -> "Lanes": ...
+
+
+Results = TypeVar("Results", bound=Lanes | tuple[Lanes, ...])
+
+
+def constant(value: float, dtype: Any) -> Lanes:
+    """The same value in every lane."""
+    return np.array([value], dtype)
+
+
+def where(condition: Lanes, chosen: Lanes | float, otherwise: Lanes | float) -> Lanes:
+    """Two Python integers give int32, and two Python floats float64."""
+    dtype = common_type(chosen, otherwise)
+    if trace := trace_of(condition, chosen, otherwise):
+        return trace.select(condition, chosen, otherwise, dtype)
+    return np.where(np.asarray(condition), np.asarray(chosen, dtype), np.asarray(otherwise, dtype))
+
+
+def when(condition: Lanes, compute: Callable[[], Results], otherwise: Results) -> Results:
+    """`where(condition, compute(), otherwise)`, skipping `compute` if no lane needs it.
+
+    `compute` gives lanes or a tuple of them, typed as `otherwise`; nothing else may leave it.
+    """
+    single = not isinstance(otherwise, tuple)
+
+    def as_tuple(results: Any) -> tuple[Lanes, ...]:
+        return (results,) if single else results
+
+    def merged() -> list[Lanes]:
+        pairs = zip(as_tuple(compute()), as_tuple(otherwise), strict=True)
+        return [where(condition, new, old) for new, old in pairs]
+
+    results: Any
+    if isinstance(condition, Traced):
+        results = condition.trace.if_any(condition, merged, as_tuple(otherwise))
+    else:
+        results = merged() if np.asarray(condition).any() else as_tuple(otherwise)
+    return results[0] if single else tuple(results)  # type: ignore[return-value]
+
+
+def lookup(table: NDArray[Any], index: Lanes) -> Lanes:
+    """`table[index]` of a flat table. An index outside it gives the nearest end."""
+    index = clip(index, 0, len(table) - 1).astype(I32)
+    if isinstance(index, Traced):
+        return index.trace.gather(table, index)
+    return table[np.asarray(index)]
+
+
+def minimum(a: Lanes, b: Lanes | float) -> Lanes:
+    """`a` where either is a NaN."""
+    return where(a > b, b, a)
+
+
+def maximum(a: Lanes, b: Lanes | float) -> Lanes:
+    """`a` where either is a NaN."""
+    return where(a < b, b, a)
+
+
+def clip(x: Lanes, low: Lanes | float, high: Lanes | float) -> Lanes:
+    return minimum(maximum(x, low), high)
+
+
+def popcount(x: Lanes) -> Lanes:
+    """The set bits of unsigned lanes, in their own type."""
+    if isinstance(x, Traced):
+        return x.trace.intrinsic("ctpop", x.dtype, x)
+    return _apply(np.bitwise_count, x).astype(x.dtype)
+
+
+def clz(x: Lanes) -> Lanes:
+    """The leading zeros of unsigned lanes, in their own type; the width for 0."""
+    if isinstance(x, Traced):
+        return x.trace.intrinsic("ctlz", x.dtype, x, flag=False)
+    for step in range((8 * x.dtype.itemsize - 1).bit_length()):
+        x = x | x >> (1 << step)
+    return popcount(~x)
+
+
+def sqrt(x: Lanes) -> Lanes:
+    return _apply(np.sqrt, x)
+
+
+def rint(x: Lanes) -> Lanes:
+    return _apply(np.rint, x)
+
+
+def floor(x: Lanes) -> Lanes:
+    return _apply(np.floor, x)
+
+
+def ceil(x: Lanes) -> Lanes:
+    return _apply(np.ceil, x)
+
+
+def trunc(x: Lanes) -> Lanes:
+    return _apply(np.trunc, x)
+
+
+def copysign(magnitude: Lanes, sign: Lanes) -> Lanes:
+    return _apply(np.copysign, magnitude, sign)
+
+
+def isnan(x: Lanes) -> Lanes:
+    return _apply(np.isnan, x)
+
+
+def _apply(ufunc: Callable[..., Lanes], *operands: Lanes) -> Lanes:
+    return ufunc(*operands)

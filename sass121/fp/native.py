@@ -1,0 +1,247 @@
+"""A function of lanes as one vectorised native loop, with its reductions."""
+
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+from numpy.typing import NDArray
+
+from sass121.fp import jit
+from sass121.fp.lanes import I64, U8, U32, U64, Lanes, where
+from sass121.fp.tracing import BOOL, WIDTH, DType, Trace, element_type, overload, vector_type
+
+Argument = NDArray[Any] | np.generic | range
+Signature = tuple[tuple[str, DType], ...]  # "array", "scalar" or "range", and the element type
+
+
+@dataclass(eq=False)
+class Total:
+    """The sum of integers modulo 2^64, or the count of true lanes, as an int."""
+
+    values: Lanes
+
+
+@dataclass(eq=False)
+class Peak:
+    """The largest value and the position where it first stands, or None. NaNs do not count."""
+
+    values: Lanes
+    among: Lanes | None = None
+
+
+@dataclass(eq=False)
+class Collect:
+    """An array of the values, in order, of the lanes in `among`. Made for rare lanes."""
+
+    values: Lanes
+    among: Lanes
+
+
+def compile_lanes(function: Callable[..., Any]) -> Callable[..., Any]:
+    """`function` as native code, compiled at the first call with each kind of arguments.
+
+    An argument is a flat array, a NumPy scalar, or a `range` (uint32 lanes, made inside the loop).
+    `function` returns lanes, which come back as an array, or a `Total`, `Peak` or `Collect`, or a
+    tuple or dict of those. Calls release the interpreter lock, so threads use all cores.
+    """
+    loops: dict[Signature, tuple[Loop, Callable[[int, int], None]]] = {}
+
+    def run(*arguments: Argument) -> Any:
+        signature = tuple(map(_kind_of, arguments))
+        if signature not in loops:
+            loop = Loop(function, signature)
+            loops[signature] = loop, jit.load(loop.source)
+        loop, code = loops[signature]
+        return loop.run(code, arguments)
+
+    return run
+
+
+def _kind_of(argument: Argument) -> tuple[str, DType]:
+    if isinstance(argument, range):
+        return "range", np.dtype(U32)
+    return "scalar" if isinstance(argument, np.generic) else "array", argument.dtype
+
+
+def _stored(dtype: DType) -> DType:
+    return np.dtype(U8) if dtype == BOOL else dtype
+
+
+class Loop:
+    """The LLVM source of one loop. Its buffers are the arguments, then what the results need."""
+
+    def __init__(self, function: Callable[..., Any], signature: Signature) -> None:
+        self._trace = Trace()
+        self._before: list[str] = []
+        self._after: list[str] = []
+        self._buffer_count = 0
+        self._allocators: list[Callable[[int], NDArray[Any]]] = []
+        self._trace.begin_block("loop")
+        self._trace.lines.append("%at = phi i64 [0, %entry], [%next, %latch]")
+        lane = self._lane_numbers()
+        left = self._trace.emit("sub i64 %count, %at")
+        self._is_live = lane.astype(I64) < self._trace.splat(left, np.dtype(I64))
+        self._position = self._scalar("trunc i64 %at to i32", np.dtype(U32)) + lane
+        with np.errstate(all="ignore"):
+            results = function(*[self._argument(*kind) for kind in signature])
+        self._finish = self._results(results)
+        self.source = self._source()
+
+    def run(self, code: Callable[[int, int], None], arguments: Sequence[Argument]) -> Any:
+        (count,) = {len(a) for a in arguments if not isinstance(a, np.generic)}
+        padded = max(count + -count % WIDTH, WIDTH)
+        buffers = [_as_buffer(argument, padded) for argument in arguments]
+        buffers += [allocate(padded) for allocate in self._allocators]
+        addresses = np.array([buffer.ctypes.data for buffer in buffers], np.uintp)
+        code(count, addresses.ctypes.data)
+        return self._finish(iter(buffers[len(arguments) :]), count)
+
+    def _source(self) -> str:
+        return "\n".join(
+            [
+                *self._trace.declarations,
+                f"define void @{jit.ENTRY}(i64 %count, ptr %buffers) nounwind {{",
+                "entry:",
+                *self._before,
+                "br label %loop",
+                *self._trace.lines,
+                "br label %latch",
+                "latch:",
+                f"%next = add i64 %at, {WIDTH}",
+                "%more = icmp slt i64 %next, %count",
+                "br i1 %more, label %loop, label %done",
+                "done:",
+                *self._after,
+                "ret void",
+                "}",
+            ]
+        )
+
+    def _lane_numbers(self) -> Any:
+        numbers = ", ".join(f"i32 {lane}" for lane in range(WIDTH))
+        return self._trace.value(f"freeze <{WIDTH} x i32> <{numbers}>", np.dtype(U32))
+
+    def _scalar(self, instruction: str, dtype: DType) -> Any:
+        return self._trace.splat(self._trace.emit(instruction), dtype)
+
+    def _buffer(self, allocate: Callable[[int], NDArray[Any]] | None = None) -> str:
+        number, name = self._buffer_count, f"%buffer{self._buffer_count}"
+        self._buffer_count += 1
+        self._allocators += [allocate] if allocate else []
+        self._before += [
+            f"{name}.at = getelementptr ptr, ptr %buffers, i64 {number}",
+            f"{name} = load ptr, ptr {name}.at",
+        ]
+        return name
+
+    def _element(self, buffer: str, dtype: DType, index: str = "%at") -> str:
+        return self._trace.emit(f"getelementptr {element_type(dtype)}, ptr {buffer}, i64 {index}")
+
+    def _argument(self, kind: str, dtype: DType) -> Any:
+        buffer, stored = self._buffer(), _stored(dtype)
+        if kind == "array":
+            load = f"load {vector_type(stored)}, ptr {self._element(buffer, stored)}, align 1"
+            return self._trace.value(load, stored).astype(dtype)
+
+        def field(index: int) -> Any:
+            place = self._element(buffer, stored, str(index))
+            return self._scalar(f"load {element_type(stored)}, ptr {place}", stored)
+
+        return field(0).astype(dtype) if kind == "scalar" else field(0) + field(1) * self._position
+
+    def _accumulator(self, dtype: DType) -> tuple[Any, Callable[[Any], None]]:
+        """A vector that starts at zero and ends in a buffer: its value, and how to set it."""
+        buffer, vector = self._buffer(lambda _: np.empty(WIDTH, dtype)), vector_type(dtype)
+        self._before += [
+            f"{buffer}.slot = alloca {vector}",
+            f"store {vector} zeroinitializer, ptr {buffer}.slot",
+        ]
+        self._after += [
+            f"{buffer}.last = load {vector}, ptr {buffer}.slot",
+            f"store {vector} {buffer}.last, ptr {buffer}, align 1",
+        ]
+        value = self._trace.value(f"load {vector}, ptr {buffer}.slot", dtype)
+        return value, lambda new: self._trace.lines.append(f"store {new}, ptr {buffer}.slot")
+
+    def _results(self, results: Any) -> Callable[[Any, int], Any]:
+        """Writes the code for results; what it returns reads them from the buffers, in order."""
+        if isinstance(results, dict):
+            values = self._results(tuple(results.values()))
+            return lambda buffers, count: dict(zip(results, values(buffers, count), strict=True))
+        if isinstance(results, tuple):
+            parts = [self._results(result) for result in results]
+            return lambda buffers, count: tuple([part(buffers, count) for part in parts])
+        if isinstance(results, Total):
+            return self._total(results.values)
+        if isinstance(results, Peak):
+            return self._peak(results.values, results.among)
+        if isinstance(results, Collect):
+            return self._collect(results.values, results.among)
+        return self._array(results)
+
+    def _array(self, values: Lanes) -> Callable[[Any, int], Any]:
+        stored = _stored(values.dtype)
+        place = self._element(self._buffer(lambda count: np.empty(count, values.dtype)), stored)
+        self._trace.lines.append(f"store {self._trace.lift(values, stored)}, ptr {place}, align 1")
+        return lambda buffers, count: next(buffers)[:count]
+
+    def _total(self, values: Lanes) -> Callable[[Any, int], Any]:
+        if values.dtype.kind == "f":
+            raise TypeError("a sum of floats would depend on the width of the vectors")
+        dtype = np.dtype(U32 if values.dtype == BOOL else U64)
+        total, update = self._accumulator(dtype)
+        update(total + where(self._is_live, values.astype(dtype), 0))
+        return lambda buffers, _: int(next(buffers).sum(dtype=U64))
+
+    def _peak(self, values: Lanes, among: Lanes | None) -> Callable[[Any, int], Any]:
+        best, set_best = self._accumulator(values.dtype)
+        place, set_place = self._accumulator(np.dtype(U32))
+        seen, set_seen = self._accumulator(np.dtype(U32))
+        counts = self._is_live & (values == values) & (True if among is None else among)
+        is_better = counts & ((values > best) | (seen == 0))
+        set_best(where(is_better, values, best))
+        set_place(where(is_better, self._position, place))
+        set_seen(where(counts, 1, seen))
+
+        def read(buffers: Any, _: int) -> tuple[Any, int] | None:
+            found = zip(*(next(buffers).tolist() for _ in range(3)), strict=True)
+            peaks = [(value, position) for value, position, is_seen in found if is_seen]
+            return max(peaks, key=lambda peak: (peak[0], -peak[1]), default=None)
+
+        return read
+
+    def _collect(self, values: Lanes, among: Lanes) -> Callable[[Any, int], Any]:
+        trace, dtype = self._trace, _stored(values.dtype)
+        buffer = self._buffer(lambda count: np.empty(count, values.dtype))
+        filled = self._buffer(lambda _: np.zeros(1, I64))
+        chosen = self._is_live & among
+
+        def append() -> list[Any]:
+            start = trace.emit(f"load i64, ptr {filled}")
+            arguments = [
+                (vector_type(dtype), trace.lift(values, dtype).name),
+                ("ptr", self._element(buffer, dtype, start)),
+                (vector_type(BOOL), chosen.name),
+            ]
+            name = f"llvm.masked.compressstore.{overload(dtype)}"
+            trace.lines.append(trace.call(name, "void", arguments))
+            ones = [(vector_type(np.dtype(I64)), chosen.astype(I64).name)]
+            added = trace.emit(trace.call(f"llvm.vector.reduce.add.v{WIDTH}i64", "i64", ones))
+            end = trace.emit(f"add i64 {start}, {added}")
+            trace.lines.append(f"store i64 {end}, ptr {filled}")
+            return []
+
+        trace.if_any(chosen, append, [])
+        return lambda buffers, _: next(buffers)[: next(buffers)[0]].copy()
+
+
+def _as_buffer(argument: Argument, padded: int) -> NDArray[Any]:
+    if isinstance(argument, range):
+        return np.array([argument.start % 2**32, argument.step % 2**32], U32)
+    if isinstance(argument, np.generic):
+        return np.array([argument])
+    if argument.ndim != 1:
+        raise TypeError("native code takes flat arrays")
+    missing = padded - len(argument)
+    return np.pad(argument, (0, missing)) if missing else np.ascontiguousarray(argument)
