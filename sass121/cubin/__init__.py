@@ -1,0 +1,16 @@
+"""Cubins in and out."""
+
+from sass121.cubin.function import RESERVED_SHARED_BYTES, Function, Parameter
+from sass121.cubin.inputs import Image, is_binary, load
+from sass121.cubin.reader import Cubin, read_cubin
+
+__all__ = [
+    "RESERVED_SHARED_BYTES",
+    "Cubin",
+    "Function",
+    "Image",
+    "Parameter",
+    "is_binary",
+    "load",
+    "read_cubin",
+]

@@ -1,0 +1,59 @@
+"""A kernel or device function: its code, and all that a checker or launcher needs beside it."""
+
+from collections.abc import Mapping
+from dataclasses import dataclass, field
+from typing import NamedTuple
+
+from sass121.bits import unpack_words
+
+# Both targets keep the start of a block's shared memory for the system.
+RESERVED_SHARED_BYTES = 0x400
+
+
+class Parameter(NamedTuple):
+    offset: int  # from the first parameter
+    size: int
+
+
+class Relocation(NamedTuple):
+    """The loader or linker puts a symbol's address into the word at `offset`."""
+
+    offset: int
+    type: int
+    symbol: str
+    addend: int
+
+
+class CodeSymbol(NamedTuple):
+    name: str
+    address: int
+    size: int
+
+
+@dataclass(frozen=True)
+class Function:
+    """One section of code. Addresses count from its start."""
+
+    name: str
+    code: bytes
+    is_kernel: bool = True
+    parameters: tuple[Parameter, ...] = ()
+    parameters_offset: int = 0  # in constant bank 0
+    registers: int | None = None  # None where nothing declares a count, as for raw words
+    shared_size: int = 0  # static, without RESERVED_SHARED_BYTES
+    local_size: int = 0
+    barriers: int = 0
+    max_threads: tuple[int, ...] | None = None
+    required_threads: tuple[int, ...] | None = None
+    constant_banks: Mapping[int, bytes] = field(default_factory=dict)
+    indirect_targets: Mapping[int, tuple[int, ...]] = field(default_factory=dict)
+    relocations: tuple[Relocation, ...] = ()
+    symbols: tuple[CodeSymbol, ...] = ()
+
+    @property
+    def words(self) -> list[int]:
+        return unpack_words(self.code)
+
+    @property
+    def parameters_size(self) -> int:
+        return max((parameter.offset + parameter.size for parameter in self.parameters), default=0)

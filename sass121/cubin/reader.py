@@ -1,0 +1,235 @@
+"""Cubins read into functions."""
+
+import re
+from collections import defaultdict
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass, field
+from functools import cached_property
+
+from sass121.bits import WORD_BYTES, pack_words
+from sass121.cubin import elf
+from sass121.cubin.attributes import (
+    SIZED,
+    Attribute,
+    Compat,
+    Info,
+    indirect_branches,
+    read_attributes,
+)
+from sass121.cubin.elf import Elf, RelocationEntry, Section, Symbol, corrupt, printable
+from sass121.cubin.function import (
+    RESERVED_SHARED_BYTES,
+    CodeSymbol,
+    Function,
+    Parameter,
+    Relocation,
+)
+from sass121.errors import SassError
+from sass121.isa.targets import TARGETS, Target
+
+EXECUTABLE_FILE = 2
+_OLD_ABI = 0x33  # the OS/ABI of CUDA 12's cubins for sm_90 and earlier
+_OLD_SPECIFIC_FLAG, _SPECIFIC_FLAG = 0x800, 0x8  # the `a` of sm_90a, in the header's flags
+_CONSTANT_SECTION = re.compile(r"\.nv\.constant(\d{1,2})(?:\.|$)")
+_UNBOUNDED_STACK = 0xFFFFFFFF
+# Records of the file's own `.nv.info`: a symbol's number, then its value.
+PER_SYMBOL = (Info.REGCOUNT, Info.FRAME_SIZE, Info.MIN_STACK_SIZE)
+
+
+@dataclass
+class Parts:
+    """Where a cubin keeps all that belongs to one section of code. Sections go by number."""
+
+    section: int
+    symbols: list[int] = field(default_factory=list)
+    symbol: int | None = None  # the function that the section is named for
+    info: int | None = None
+    shared: int | None = None
+    constants: dict[int, int] = field(default_factory=dict)
+    relocations: list[RelocationEntry] = field(default_factory=list)
+
+
+class Cubin:
+    def __init__(self, data: bytes) -> None:
+        self.data = data
+        self.elf = elf.read_elf(data)
+        self.target = target_of(self.elf)
+        self.index = Index(self.elf)
+
+    @cached_property
+    def functions(self) -> list[Function]:
+        """One for each section of code, in the file's order."""
+        return [self.index.function(parts, self.target) for parts in self.index.parts.values()]
+
+    @property
+    def kernels(self) -> list[Function]:
+        return [function for function in self.functions if function.is_kernel]
+
+    @property
+    def has_mercury(self) -> bool:
+        return any(section.is_mercury for section in self.elf.sections)
+
+    def kernel(self, name: str | None = None) -> Function:
+        """The kernel of that name or, with no name, the only one."""
+        found = [kernel for kernel in self.kernels if name in (None, kernel.name)]
+        if len(found) != 1:
+            problem = "name one kernel" if name is None else f"there is no kernel {name!r}"
+            raise SassError(f"{problem}: the cubin has {list_names(self.kernels)}")
+        return found[0]
+
+    def with_words(self, replacements: Mapping[str, Sequence[int]]) -> bytes:
+        """This cubin with other words, as many as before, in the named functions."""
+        data = bytearray(self.data)
+        places = {f.name: n for f, n in zip(self.functions, self.index.parts, strict=True)}
+        for name, words in replacements.items():
+            section = self.elf.sections[places[name]] if name in places else None
+            if section is None or len(words) * WORD_BYTES != section.size:
+                raise SassError(f"the cubin has no function {name!r} of {len(words)} words")
+            data[section.offset : section.offset + section.size] = pack_words(words)
+        return bytes(data)
+
+
+def read_cubin(data: bytes) -> Cubin:
+    return Cubin(bytes(data))
+
+
+def list_names(functions: Sequence[Function], limit: int = 8) -> str:
+    names = ", ".join(function.name for function in functions[:limit]) or "none"
+    return names if len(functions) <= limit else f"{names} and {len(functions) - limit} more"
+
+
+def target_of(file: Elf) -> Target:
+    flags = file.header.flags
+    if file.header.ident[7] == _OLD_ABI:
+        number, is_specific = flags & 0xFF, bool(flags & _OLD_SPECIFIC_FLAG)
+    else:
+        number = flags >> 8 & 0xFF
+        is_specific = bool(flags & _SPECIFIC_FLAG) or any(
+            attribute.id == Compat.CUDA_ACCELERATOR_TARGET and attribute.value
+            for section in file.sections
+            if section.type == elf.CUDA_COMPAT
+            for attribute in read_attributes(section)
+        )
+    name = f"sm_{number}{'a' if is_specific else ''}"
+    if name not in TARGETS:
+        raise SassError(f"the cubin is for {name}, and the targets are {', '.join(TARGETS)}")
+    return TARGETS[name]
+
+
+def read_parameter(attribute: Attribute) -> tuple[int, Parameter]:
+    """The ordinal and place that a KPARAM_INFO or KPARAM_INFO_V2 record gives."""
+    if len(attribute.words) < 3:
+        raise corrupt("a parameter's record is cut short")
+    _, place, details = attribute.words[:3]
+    size = details >> 18 if attribute.id == Info.KPARAM_INFO else details & 0xFFFF
+    return place & 0xFFFF, Parameter(place >> 16, size)
+
+
+class Index:
+    """Finds the symbols, attributes and sections that belong to each section of code."""
+
+    def __init__(self, file: Elf) -> None:
+        self.file = file
+        table = next((s for s in file.sections if s.type == elf.SYMTAB), None)
+        self.symbols = file.symbols(table) if table else []
+        self.parts = {n: Parts(n) for n, section in enumerate(file.sections) if section.is_code}
+        self.attributes: dict[int, list[Attribute]] = {}
+        self.per_symbol: dict[int, dict[int, int]] = defaultdict(dict)
+        self.constants: dict[int, int] = {}  # banks that all functions share
+        for number, symbol in enumerate(self.symbols):
+            if symbol.section in self.parts and symbol.kind != elf.SECTION_SYMBOL:
+                self.parts[symbol.section].symbols.append(number)
+        for parts in self.parts.values():
+            self._find_symbol(parts)
+        for number, section in enumerate(file.sections):
+            self._add_section(number, section)
+
+    def symbol(self, number: int) -> Symbol:
+        if number >= len(self.symbols):
+            raise corrupt(f"symbol {number} is named, but there are {len(self.symbols)}")
+        return self.symbols[number]
+
+    def name(self, parts: Parts) -> str:
+        if parts.symbol is None:
+            return self.file.sections[parts.section].name.removeprefix(".text.")
+        return self.symbols[parts.symbol].name
+
+    def is_kernel(self, parts: Parts) -> bool:
+        return parts.symbol is not None and bool(self.symbols[parts.symbol].other & elf.ENTRY_POINT)
+
+    def own_attributes(self, parts: Parts) -> list[Attribute]:
+        return [] if parts.info is None else self.attributes[parts.info]
+
+    def reserved_shared(self, parts: Parts) -> int:
+        """How much of a shared section is the system's. Linking adds it."""
+        size = 0 if parts.shared is None else self.file.sections[parts.shared].size
+        is_linked = self.file.header.type == EXECUTABLE_FILE
+        return RESERVED_SHARED_BYTES if is_linked and size >= RESERVED_SHARED_BYTES else 0
+
+    def function(self, parts: Parts, target: Target) -> Function:
+        sections = self.file.sections
+        code = sections[parts.section]
+        attributes = self.own_attributes(parts)
+        own = {attribute.id: attribute for attribute in attributes}
+        sized = {a.id: a.words for a in attributes if a.format == SIZED and a.words}
+        counts = self.per_symbol.get(-1 if parts.symbol is None else parts.symbol, {})
+        stack = counts.get(Info.MIN_STACK_SIZE, _UNBOUNDED_STACK)
+        records = [a for a in attributes if a.id in (Info.KPARAM_INFO, Info.KPARAM_INFO_V2)]
+        bank = sized.get(Info.PARAM_CBANK)
+        shared = 0 if parts.shared is None else sections[parts.shared].size
+        barriers = own.get(Info.NUM_BARRIERS)
+        return Function(
+            name=printable(self.name(parts)),
+            code=code.data,
+            is_kernel=self.is_kernel(parts),
+            parameters=tuple(parameter for _, parameter in sorted(map(read_parameter, records))),
+            parameters_offset=bank[-1] & 0xFFFF if bank else target.parameters_offset,
+            registers=counts.get(Info.REGCOUNT, code.info >> 24 or None),
+            shared_size=shared - self.reserved_shared(parts),
+            local_size=counts.get(Info.FRAME_SIZE, 0) if stack == _UNBOUNDED_STACK else stack,
+            barriers=barriers.value if barriers else code.flags >> 20 & 0x1F,
+            max_threads=sized.get(Info.MAX_THREADS),
+            required_threads=sized.get(Info.REQNTID),
+            constant_banks={
+                bank: sections[n].data for bank, n in (self.constants | parts.constants).items()
+            },
+            indirect_targets={
+                address: targets
+                for attribute in attributes
+                if attribute.id == Info.INDIRECT_BRANCH_TARGETS
+                for address, _, targets in indirect_branches(attribute)
+            },
+            relocations=tuple(
+                Relocation(offset, kind, printable(self.symbol(symbol).name), addend)
+                for offset, kind, symbol, addend in parts.relocations
+            ),
+            symbols=tuple(
+                CodeSymbol(printable(symbol.name), symbol.value, symbol.size)
+                for symbol in map(self.symbol, parts.symbols)
+                if symbol.kind == elf.FUNCTION_SYMBOL
+            ),
+        )
+
+    def _find_symbol(self, parts: Parts) -> None:
+        section = self.file.sections[parts.section]
+        if len(section.data) % WORD_BYTES:
+            raise corrupt(f"{printable(section.name)} is no whole number of 16-byte words")
+        named = section.info & 0xFFFFFF
+        starts = [n for n in parts.symbols if self.symbols[n].value == 0]
+        parts.symbol = named if named in starts else next(iter(starts), None)
+
+    def _add_section(self, number: int, section: Section) -> None:
+        owner = self.parts.get(section.info)
+        if section.type == elf.CUDA_INFO:
+            self.attributes[number] = read_attributes(section)
+            if owner:
+                owner.info = number
+            for attribute in self.attributes[number]:
+                if attribute.id in PER_SYMBOL and len(attribute.words) == 2:
+                    self.per_symbol[attribute.words[0]][attribute.id] = attribute.words[1]
+        elif owner and section.type in (elf.REL, elf.RELA):
+            owner.relocations += elf.read_relocations(section)
+        elif owner and section.name.startswith(".nv.shared."):
+            owner.shared = number
+        elif bank := _CONSTANT_SECTION.match(section.name):
+            (owner.constants if owner else self.constants)[int(bank[1])] = number
