@@ -1,0 +1,1 @@
+"""Golden words and NAK records: what the tables are checked against."""

@@ -1,0 +1,107 @@
+"""Probe files: PTX statements, one a line, that are wrapped in kernels for ptxas.
+
+`add<|.ftz>.f32 =r, $r, <$r|$R|1.5>` stands for six statements. docs/golden.md has the notation.
+"""
+
+import re
+from collections.abc import Iterator
+from itertools import product
+
+from sass121.errors import Diagnostic, SassError, SourceError
+from sass121.isa.targets import get_target
+from sass121.toolkit.compilers import compile_ptx
+
+_CHOICE = re.compile(r"<([^<>]*\|[^<>]*)>")
+_VALUE = re.compile(r"([$=])([phrlqPHRL])([0-9]*)\b")
+_TARGET_TAG = re.compile(r"\[(sm_[0-9]+)\]\s*")
+_PTXAS_ERROR = re.compile(r"line ([0-9]+); (?:error|fatal)\s*: (.*)")
+_WIDTHS = {"p": 32, "h": 16, "r": 32, "l": 64, "q": 128}
+_PARAMETER_BYTES = 2048
+_SLOT_BYTES = 16
+
+_KERNEL_START = f"""\
+.visible .entry line{{}}(.param .u64 data, .param .align 16 .b8 uniform[{_PARAMETER_BYTES}]) {{{{
+.reg .b32 %t<4>, %thread; .reg .b64 %w<4>, %data; .reg .pred %p<4>; .reg .b8 %byte;
+mov.u32 %thread, %tid.x; ld.param.u64 %data, [data]; mad.wide.u32 %data, %thread, 16, %data;"""
+
+
+def compile_probes(source: str, arch: str, file: str) -> bytes:
+    """A cubin with a kernel for each line. ptxas's errors point at the lines of the probe file."""
+    numbered = list(_ptx_lines(source, arch))
+    try:
+        return compile_ptx("\n".join(text for _, text in numbered), arch)
+    except SassError as error:
+        found = {(numbered[int(at) - 1][0], why) for at, why in _PTXAS_ERROR.findall(str(error))}
+        if not found:
+            raise
+        lines = source.split("\n")
+        raise SourceError(
+            Diagnostic(file, number, 1, f"ptxas: {why}", lines[number - 1])
+            for number, why in sorted(found)
+        ) from None
+
+
+def _ptx_lines(source: str, arch: str) -> Iterator[tuple[int, str]]:
+    """The lines of a PTX module, each with the number of the probe line that it came from."""
+    yield 1, f".version 9.0 .target {arch} .address_size 64"
+    for number, line in enumerate(source.split("\n"), 1):
+        line = line.partition("#")[0].strip()
+        if tag := _TARGET_TAG.match(line):
+            line = line[tag.end() :] if get_target(tag[1]).tables == get_target(arch).tables else ""
+        if line.startswith("."):
+            yield number, line
+        elif line:
+            yield from ((number, text) for text in _kernel(number, line))
+
+
+def _kernel(number: int, line: str) -> Iterator[str]:
+    yield from _KERNEL_START.format(number).split("\n")
+    pieces = _CHOICE.split(line)
+    choices = [piece.split("|") if n % 2 else [piece] for n, piece in enumerate(pieces)]
+    values = _Values()
+    for chosen in product(*choices):
+        yield values.wrap("".join(chosen))
+    yield "}"
+
+
+class _Values:
+    """Gives each input and output a place of its own, so that ptxas can neither fold nor drop it."""
+
+    def __init__(self) -> None:
+        self.count = 0
+        self.before: list[str] = []
+        self.after: list[str] = []
+
+    def wrap(self, statement: str) -> str:
+        self.before, self.after = [], []
+        body = _VALUE.sub(self._operand, statement)
+        return " ".join(["{", *self.before, f"{body};", *self.after, "}"])
+
+    def _operand(self, match: re.Match[str]) -> str:
+        sign, letter, length = match.groups()
+        names = ", ".join(self._register(sign, letter) for _ in range(int(length or 1)))
+        return f"{{{names}}}" if length else names
+
+    def _register(self, sign: str, letter: str) -> str:
+        self.count += 1
+        name, bits, offset = f"%v{self.count}", _WIDTHS[letter.lower()], self.count * _SLOT_BYTES
+        predicate = f"{name}p" if letter in "pP" else None
+        self.before.append(f".reg .b{bits} {name}; .reg .pred {name}p;")
+        if sign == "=":
+            if predicate:
+                self.after.append(f"selp.b32 {name}, %thread, 77, {predicate};")
+            elif letter.isupper():  # as a second source, the result may stay in a uniform register
+                self.after.append(
+                    f"{{ .reg .b{bits} %x; ld.volatile.global.b{bits} %x, [%data+{offset}];"
+                    f" xor.b{bits} {name}, %x, {name}; }}"
+                )
+            self.after.append(f"st.volatile.global.b{bits} [%data+{offset}], {name};")
+        else:
+            self.before.append(
+                f"ld.param.b{bits} {name}, [uniform+{offset % _PARAMETER_BYTES}];"
+                if letter.isupper()
+                else f"ld.volatile.global.b{bits} {name}, [%data+{offset}];"
+            )
+            if predicate:
+                self.before.append(f"setp.gt.s32 {predicate}, {name}, 5;")
+        return predicate or name
