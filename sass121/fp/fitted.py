@@ -1,0 +1,163 @@
+"""What `sass121 fit` recovers from a chip, the file that holds it, and which one is in use."""
+
+import json
+import re
+from collections.abc import Iterator, Mapping
+from contextlib import contextmanager
+from dataclasses import asdict, dataclass, fields
+from functools import cache, cached_property
+from pathlib import Path
+from typing import Any, NamedTuple
+
+import numpy as np
+from numpy.typing import NDArray
+
+from sass121.errors import SassError
+from sass121.files import read_text
+
+FORMAT, VERSION = "sass121-model", 1
+SHIPPED_MODEL = Path(__file__).with_name("model_h100.json")
+
+TABLE_ROWS = {"RCP": 128, "RSQ": 128, "SQRT": 128, "EX2": 64, "LG2": 64, "SIN": 64, "TANH": 51}
+# An unsigned c0 and signed c1 and c2 share one 64-bit word, so that a lookup is a single gather.
+COEFFICIENT_BITS = (27, 20, 17)
+MAX_SHIFT = 20
+
+HMMA_ACCUMULATORS = ("F32", "F16")
+RULE_CHOICES: Mapping[str, tuple[Any, ...]] = {
+    "block": (4, 8, 16),
+    "alignment_bits": tuple(range(21, 30)),
+    "alignment_rounding": ("RZ", "RM"),
+    "rounding": ("RZ", "RN", "RM", "RP"),
+    "subnormal_inputs": ("kept", "normalized", "flushed"),
+    "exponent_floor": (None, *range(9)),
+    "negative_zero": (False, True),
+    "overflow": ("infinity", "largest"),
+}
+
+
+@dataclass(frozen=True)
+class Table:
+    """One MUFU function: `(c0 << s0) + (c1 * x << s1) + (c2 * square(x) << s2) + bias`."""
+
+    shifts: tuple[int, ...]
+    bias: int
+    rows: tuple[tuple[int, ...], ...]
+
+    def __post_init__(self) -> None:
+        _check_integers("shifts", self.shifts, [range(MAX_SHIFT + 1)] * 3)
+        _check_integers("bias", (self.bias,), [range(1 << MAX_SHIFT)])
+        size0, size1, size2 = (1 << bits for bits in COEFFICIENT_BITS)
+        limits = [range(size0), range(-size1 // 2, size1 // 2), range(-size2 // 2, size2 // 2)]
+        for number, row in enumerate(self.rows):
+            _check_integers(f"row {number}", row, limits)
+
+    @cached_property
+    def words(self) -> NDArray[np.uint64]:
+        words = np.zeros(len(self.rows), np.int64)
+        for column, bits in zip(np.array(self.rows).T, COEFFICIENT_BITS, strict=True):
+            words = words << bits | column & (1 << bits) - 1
+        return words.view(np.uint64)
+
+
+@dataclass(frozen=True)
+class Rule:
+    """How HMMA adds products to one format of accumulator."""
+
+    block: int  # the 16-bit products that one step adds; half as many of TF32
+    alignment_bits: int  # how far below the largest exponent each term is cut off
+    alignment_rounding: str
+    rounding: str
+    subnormal_inputs: str  # a kept one aligns by the smallest normal exponent
+    exponent_floor: int | None  # how far below the smallest normal exponent the largest may lie
+    negative_zero: bool  # whether a negative sum that rounds to zero keeps its sign
+    overflow: str
+
+    def __post_init__(self) -> None:
+        for field in fields(self):
+            value, choices = getattr(self, field.name), RULE_CHOICES[field.name]
+            if not any(type(value) is type(choice) and value == choice for choice in choices):
+                raise SassError(f"{field.name} is {value!r}, not one of {json.dumps(choices)}")
+
+
+class Model(NamedTuple):
+    device: str
+    arch: str
+    mufu: Mapping[str, Table]
+    hmma: Mapping[str, Rule]
+
+    def to_json(self) -> str:
+        document = {
+            "format": FORMAT,
+            "version": VERSION,
+            "device": self.device,
+            "arch": self.arch,
+            "hmma": {name: asdict(rule) for name, rule in self.hmma.items()},
+            "mufu": {name: asdict(table) for name, table in self.mufu.items()},
+        }
+        # A row a line, so that a diff of two chips' models can be read.
+        triple = r"\[\s+(-?\d+),\s+(-?\d+),\s+(-?\d+)\s+\]"
+        return re.sub(triple, r"[\1, \2, \3]", json.dumps(document, indent=1)) + "\n"
+
+
+def read_model(path: str | Path) -> Model:
+    try:
+        document = json.loads(read_text(path))
+    except (ValueError, RecursionError):
+        document = None
+    if not isinstance(document, dict) or document.get("format") != FORMAT:
+        raise SassError(f"{path} is not a model: `sass121 fit solve` writes one")
+    if document.get("version") != VERSION:
+        raise SassError(f"{path} is a model of version {document.get('version')}, not {VERSION}")
+    try:
+        return Model(
+            str(document["device"]),
+            str(document["arch"]),
+            {name: _read_table(name, **document["mufu"][name]) for name in TABLE_ROWS},
+            {name: Rule(**document["hmma"][name]) for name in HMMA_ACCUMULATORS},
+        )
+    except KeyError as error:
+        raise SassError(f"{path}: the model lacks {error}") from None
+    except TypeError:
+        raise SassError(f"{path}: a table or rule has missing or unknown fields") from None
+    except SassError as error:
+        raise SassError(f"{path}: {error}") from None
+
+
+def _read_table(name: str, shifts: list[int], bias: int, rows: list[list[int]]) -> Table:
+    if len(rows) != TABLE_ROWS[name]:
+        raise SassError(f"table {name} has {len(rows)} rows, not {TABLE_ROWS[name]}")
+    try:
+        return Table(tuple(shifts), bias, tuple(map(tuple, rows)))
+    except SassError as error:
+        raise SassError(f"table {name}, {error}") from None
+
+
+def _check_integers(what: str, values: tuple[int, ...], limits: list[range]) -> None:
+    if len(values) != len(limits):
+        raise SassError(f"{what}: {len(values)} numbers, not {len(limits)}")
+    for value, limit in zip(values, limits, strict=True):
+        if type(value) is not int or value not in limit:
+            raise SassError(f"{what}: {value!r} is not an integer from {limit[0]} to {limit[-1]}")
+
+
+@cache
+def shipped_model() -> Model:
+    return read_model(SHIPPED_MODEL)
+
+
+_chosen: list[Model] = []  # not a context variable: a sweep's worker threads must see it
+
+
+def current_model() -> Model:
+    return _chosen[-1] if _chosen else shipped_model()
+
+
+@contextmanager
+def use_model(model: Model) -> Iterator[None]:
+    """Within the block, the emulator and CPU sweeps of this process compute with `model`."""
+    _chosen.append(model)
+    try:
+        yield
+    finally:
+        _chosen.pop()
