@@ -65,8 +65,9 @@ def _align(value: _Array, shift: _Array, rule: Rule) -> _Array:
 
 
 def _round(total: _Array, unit: _Array, fmt: Format, rule: Rule) -> _Array:
+    negative: _Array = total < 0
     size = np.abs(total).astype(np.uint64)
-    bits = np.asarray(pack(fmt, total < 0, size, unit.astype(np.int32), Rounding(rule.rounding)))
+    bits = np.asarray(pack(fmt, negative, size, unit.astype(np.int32), Rounding(rule.rounding)))
     sign, magnitude = bits & fmt.sign, bits & fmt.sign - 1
     too_large = (size > 0) & (np.frexp(size)[1] - 1 + unit > fmt.bias) | (magnitude > fmt.largest)
     limit = fmt.infinity if rule.overflow == "infinity" else fmt.largest

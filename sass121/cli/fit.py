@@ -1,0 +1,144 @@
+"""`sass121 fit`: recover MUFU's and HMMA's arithmetic from a chip's results."""
+
+from collections.abc import Sequence
+from typing import TYPE_CHECKING
+
+import click
+
+from sass121.cli.common import input_name, json_option, print_json, read_input, write_output
+from sass121.errors import SassError
+
+if TYPE_CHECKING:
+    from sass121.numerics.fit import Measurements, Solution, Verdict
+
+
+def _use_model(context: click.Context, _: click.Parameter, path: str | None) -> None:
+    if path is not None:
+        from sass121.fp.fitted import read_model, use_model
+
+        context.with_resource(use_model(read_model(path)))
+
+
+model_option = click.option(
+    "--model",
+    metavar="FILE",
+    expose_value=False,
+    callback=_use_model,
+    help="Model MUFU and HMMA by FILE, from `fit solve`, in place of the shipped H100 model.",
+)
+_measurements_argument = click.argument("source", metavar="[MEASUREMENTS]", required=False)
+
+
+@click.group("fit")
+def command() -> None:
+    """Recover a unit's arithmetic from the chip's results."""
+
+
+@command.command("measure")
+@click.option("-o", "--output", required=True, metavar="FILE", help="Where to save the results.")
+def measure_command(output: str) -> None:
+    """Run the MUFU and HMMA probes on the GPU, and save the results."""
+    from sass121.chip import open_device
+    from sass121.numerics.fit import measure
+    from sass121.numerics.fit.kernels import Chip
+
+    chip = Chip(open_device())
+    click.echo(f"measuring {chip.name} ({chip.arch})", err=True)
+    write_output(output, measure(chip).to_bytes())
+
+
+@command.command("solve")
+@_measurements_argument
+@click.option("-o", "--output", required=True, metavar="FILE", help="Where to save the model.")
+@click.option("--inexact", is_flag=True, help="Save the model even if some forms differ from it.")
+@json_option
+def solve_command(source: str | None, output: str, inexact: bool, as_json: bool) -> None:
+    """Fit a model to MEASUREMENTS (by default the shipped H100's), and check it. Needs no GPU."""
+    from sass121.fp.fitted import shipped_model, use_model
+    from sass121.numerics.fit import check_recorded, solve
+
+    if output == "-":
+        raise click.UsageError("the report takes standard output, so give the model a file name")
+    measurements = _read(source)
+    solution = solve(measurements)
+    model, shipped = solution.model, shipped_model()
+    with use_model(model):
+        verdicts = check_recorded(measurements)
+    exact = not any(verdict.differing for verdict in verdicts)
+    if exact or inexact:
+        write_output(output, model.to_json())
+    as_shipped = (model.mufu, model.hmma) == (shipped.mufu, shipped.hmma)
+    if as_json:
+        eliminations = {
+            name: [step._asdict() for step in steps]
+            for name, steps in solution.eliminations.items()
+        }
+        extras = {"same_as_shipped": as_shipped, "hmma_candidates": eliminations}
+        print_json(_document(measurements, model.device, verdicts) | extras)
+    else:
+        _print_solution(solution)
+        _print_verdicts(measurements, model.device, verdicts)
+        click.echo(f"This model {'equals' if as_shipped else 'differs from'} the shipped one.")
+    if not exact:
+        fate = "was saved all the same" if inexact else "was not saved (--inexact saves it)"
+        raise SassError(f"the model differs from the chip, and {fate}")
+
+
+@command.command("check")
+@_measurements_argument
+@model_option
+@json_option
+def check_command(source: str | None, as_json: bool) -> None:
+    """Compare a model with MEASUREMENTS (by default the shipped H100's). Needs no GPU."""
+    from sass121.fp.fitted import current_model
+    from sass121.numerics.fit import check_recorded
+
+    measurements = _read(source)
+    verdicts = check_recorded(measurements)
+    if as_json:
+        print_json(_document(measurements, current_model().device, verdicts))
+    else:
+        _print_verdicts(measurements, current_model().device, verdicts)
+    if wrong := sum(verdict.differing > 0 for verdict in verdicts):
+        raise SassError(f"the model differs from the chip in {wrong} of {len(verdicts)} forms")
+
+
+def _read(source: str | None) -> "Measurements":
+    from sass121.numerics.fit.measurements import parse_measurements, read_measurements
+
+    if source is None:
+        return read_measurements()
+    return parse_measurements(read_input(source), input_name(source))
+
+
+def _document(
+    measurements: "Measurements", fitted_on: str, verdicts: "Sequence[Verdict]"
+) -> dict[str, object]:
+    return {
+        "device": measurements.device,
+        "arch": measurements.arch,
+        "model_fitted_on": fitted_on,
+        "forms": [verdict._asdict() for verdict in verdicts],
+    }
+
+
+def _print_solution(solution: "Solution") -> None:
+    for name, table in solution.model.mufu.items():
+        shifts = ", ".join(map(str, table.shifts))
+        click.echo(f"MUFU table {name}: {len(table.rows)} rows, shifts {shifts}, bias {table.bias}")
+    for name, rule in solution.model.hmma.items():
+        click.echo(f"HMMA with {name} accumulators, candidate rules:")
+        for step in solution.eliminations[name]:
+            click.echo(f"  {step.family:<12}{step.before:>4} -> {step.after}")
+        for field, value in vars(rule).items():
+            click.echo(f"  {field} = {value}")
+
+
+def _print_verdicts(
+    measurements: "Measurements", fitted_on: str, verdicts: "Sequence[Verdict]"
+) -> None:
+    click.echo(f"Results of {measurements.device} against a model fitted on {fitted_on}:")
+    click.echo(f"{'form':<22}{'results':>12}{'differing':>12}")
+    for verdict in verdicts:
+        first = f"  first at {verdict.first}" if verdict.first else ""
+        click.echo(f"{verdict.form:<22}{verdict.results:>12,}{verdict.differing:>12,}{first}")
