@@ -33,19 +33,25 @@ def fma(a: Lanes | float, b: Lanes | float, c: Lanes | float) -> Lanes:
         return _double(x.view(U64), y.view(U64), z.view(U64), Rounding.NEAREST).view(F64)
 
 
-def multiply_add(a: Lanes, b: Lanes, c: Lanes, format: Format, mode: Rounding) -> Lanes:
-    """On a format's bits. An invalid result is the format's own NaN."""
+def multiply_add(
+    a: Lanes, b: Lanes, c: Lanes, format: Format, mode: Rounding, scale: float = 1.0
+) -> Lanes:
+    """On a format's bits. An invalid result is the format's own NaN.
+
+    In the formats up to float32, the product may be scaled by a power of two.
+    """
     if format == DOUBLE:
         return _double(a, b, c, mode)
     x, y, z = (to_float(value, format) for value in (a, b, c))
-    if format == SINGLE and mode is Rounding.NEAREST:
+    if format == SINGLE and mode is Rounding.NEAREST and scale == 1:
         result = fma(x, y, z)
         return where(isnan(result), SINGLE.nan, result.view(U32))
-    return convert(_rounded_to_odd(x, y, z, mode).view(U64), DOUBLE, format, mode)
+    total = _rounded_to_odd(x.astype(F64) * scale, y, z, mode)
+    return convert(total.view(U64), DOUBLE, format, mode)
 
 
 def _rounded_to_odd(a: Lanes, b: Lanes, c: Lanes, mode: Rounding) -> Lanes:
-    """a * b + c of float32 lanes, as a float64 whose last bit is set if it is inexact.
+    """a * b + c of float32 values, as a float64 whose last bit is set if it is inexact.
 
     Such a value rounds to any narrower format as the exact one does (Boldo and Melquiond).
     """

@@ -1,8 +1,6 @@
 """LLVM IR to machine code for this host, kept in the user's cache between runs."""
 
-import contextlib
 import ctypes
-import hashlib
 import threading
 from collections.abc import Callable
 from typing import Any
@@ -10,26 +8,27 @@ from typing import Any
 import llvmlite
 from llvmlite import binding as llvm
 
-from sass121.errors import SassError
-from sass121.files import cache_path, read_bytes, write_atomically
+from sass121.files import cached_bytes
 
-ENTRY = "lanes"  # void lanes(i64 count, ptr arguments)
+ENTRY = "lanes"  # i32 lanes(i64 count, ptr arguments)
 
 _lock = threading.Lock()  # LLVM's context is not thread-safe
 _engines: list[Any] = []  # an engine owns the code that it loaded
 
 
-def load(source: str) -> Callable[[int, int], None]:
+def load(source: str) -> Callable[[int, int], int]:
     """The entry point of a module. A call releases the interpreter lock."""
     with _lock:
         llvm.initialize_native_target()
         llvm.initialize_native_asmprinter()
         host = llvm.get_process_triple(), llvm.get_host_cpu_name(), _host_features()
         engine = llvm.create_mcjit_compiler(llvm.parse_assembly(""), _machine(*host))
-        engine.add_object_file(llvm.ObjectFileRef.from_data(_cached_object(source, host)))
+        key = source, host, llvmlite.__version__
+        code = cached_bytes("native", key, lambda: compile_object(source, *host))
+        engine.add_object_file(llvm.ObjectFileRef.from_data(code))
         engine.finalize_object()
         _engines.append(engine)
-        prototype = ctypes.CFUNCTYPE(None, ctypes.c_int64, ctypes.c_void_p)
+        prototype = ctypes.CFUNCTYPE(ctypes.c_int32, ctypes.c_int64, ctypes.c_void_p)
         return prototype(engine.get_function_address(ENTRY))
 
 
@@ -53,18 +52,3 @@ def _host_features() -> str:
 def _machine(triple: str, cpu: str, features: str) -> Any:
     target = llvm.Target.from_triple(triple)
     return target.create_target_machine(cpu, features, opt=3, codemodel="jitdefault", jit=True)
-
-
-def _cached_object(source: str, host: tuple[str, str, str]) -> bytes:
-    """A file holds the code after its checksum, since damaged code would crash the process."""
-    key = hashlib.sha256(repr((source, host, llvmlite.__version__)).encode()).hexdigest()
-    path = cache_path("native", key)
-    with contextlib.suppress(SassError):
-        stored = read_bytes(path)
-        if hashlib.sha256(stored[32:]).digest() == stored[:32]:
-            return stored[32:]
-    code = compile_object(source, *host)
-    with contextlib.suppress(OSError, SassError):  # a read-only cache only costs time
-        path.parent.mkdir(parents=True, exist_ok=True)
-        write_atomically(path, hashlib.sha256(code).digest() + code)
-    return code

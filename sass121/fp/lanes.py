@@ -16,6 +16,7 @@ from typing import Any, Protocol, TypeAlias, TypeVar
 import numpy as np
 from numpy.typing import NDArray
 
+from sass121.errors import SassError
 from sass121.fp.tracing import Traced, common_type, trace_of
 
 U8, U16, U32, U64 = np.uint8, np.uint16, np.uint32, np.uint64
@@ -61,7 +62,8 @@ class Lanes(Protocol):
     def __invert__(self) -> _Result: ...
 
 
-Results = TypeVar("Results", bound=Lanes | tuple[Lanes, ...])
+State = tuple[Lanes, ...]
+Results = TypeVar("Results", bound=Lanes | State)
 
 
 def constant(value: float, dtype: Any) -> Lanes:
@@ -89,14 +91,36 @@ def when(condition: Lanes, compute: Callable[[], Results], otherwise: Results) -
 
     def merged() -> list[Lanes]:
         pairs = zip(as_tuple(compute()), as_tuple(otherwise), strict=True)
-        return [where(condition, new, old) for new, old in pairs]
+        return [old if new is old else where(condition, new, old) for new, old in pairs]
 
     results: Any
     if isinstance(condition, Traced):
         results = condition.trace.if_any(condition, merged, as_tuple(otherwise))
+    elif np.asarray(condition).any():
+        results = merged()
     else:
-        results = merged() if np.asarray(condition).any() else as_tuple(otherwise)
+        results = as_tuple(otherwise)
     return results[0] if single else tuple(results)  # type: ignore[return-value]
+
+
+def repeat(
+    goes_on: Callable[[State], Lanes],
+    step: Callable[[State], State],
+    state: State,
+    limit: int,
+    problem: str,
+) -> State:
+    """Steps while any lane goes on, so a step must leave the other lanes as they are.
+
+    More than `limit` steps raise a SassError that says `problem`, from native code too.
+    """
+    if trace := trace_of(*state):
+        return trace.loop(goes_on, step, state, limit, problem)
+    for _ in range(limit + 1):
+        if not np.asarray(goes_on(state)).any():
+            return state
+        state = step(state)
+    raise SassError(problem)
 
 
 def lookup(table: NDArray[Any], index: Lanes) -> Lanes:

@@ -7,6 +7,7 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
+from sass121.errors import SassError
 from sass121.fp import jit
 from sass121.fp.lanes import I64, U8, U32, U64, Lanes, where
 from sass121.fp.tracing import BOOL, WIDTH, DType, Trace, element_type, overload, vector_type
@@ -38,14 +39,22 @@ class Collect:
     among: Lanes
 
 
+@dataclass(eq=False)
+class Only:
+    """The reductions that `compute` names, over some lanes. Skipped where no lane needs them."""
+
+    condition: Lanes
+    compute: Callable[[], dict[str, Any]]
+
+
 def compile_lanes(function: Callable[..., Any]) -> Callable[..., Any]:
     """`function` as native code, compiled at the first call with each kind of arguments.
 
     An argument is a flat array, a NumPy scalar, or a `range` (uint32 lanes, made inside the loop).
-    `function` returns lanes, which come back as an array, or a `Total`, `Peak` or `Collect`, or a
-    tuple or dict of those. Calls release the interpreter lock, so threads use all cores.
+    `function` returns lanes, which come back as an array, or a `Total`, `Peak`, `Collect` or `Only`,
+    or a tuple or dict of those. Calls release the interpreter lock, so threads use all cores.
     """
-    loops: dict[Signature, tuple[Loop, Callable[[int, int], None]]] = {}
+    loops: dict[Signature, tuple[Loop, Callable[[int, int], int]]] = {}
 
     def run(*arguments: Argument) -> Any:
         signature = tuple(map(_kind_of, arguments))
@@ -88,20 +97,21 @@ class Loop:
         self._finish = self._results(results)
         self.source = self._source()
 
-    def run(self, code: Callable[[int, int], None], arguments: Sequence[Argument]) -> Any:
+    def run(self, code: Callable[[int, int], int], arguments: Sequence[Argument]) -> Any:
         (count,) = {len(a) for a in arguments if not isinstance(a, np.generic)}
         padded = max(count + -count % WIDTH, WIDTH)
         buffers = [_as_buffer(argument, padded) for argument in arguments]
         buffers += [allocate(padded) for allocate in self._allocators]
         addresses = np.array([buffer.ctypes.data for buffer in buffers], np.uintp)
-        code(count, addresses.ctypes.data)
+        if problem := code(count, addresses.ctypes.data):
+            raise SassError(self._trace.problems[problem - 1])
         return self._finish(iter(buffers[len(arguments) :]), count)
 
     def _source(self) -> str:
         return "\n".join(
             [
                 *self._trace.declarations,
-                f"define void @{jit.ENTRY}(i64 %count, ptr %buffers) nounwind {{",
+                f"define i32 @{jit.ENTRY}(i64 %count, ptr %buffers) nounwind {{",
                 "entry:",
                 *self._before,
                 "br label %loop",
@@ -113,7 +123,7 @@ class Loop:
                 "br i1 %more, label %loop, label %done",
                 "done:",
                 *self._after,
-                "ret void",
+                "ret i32 0",
                 "}",
             ]
         )
@@ -178,7 +188,21 @@ class Loop:
             return self._peak(results.values, results.among)
         if isinstance(results, Collect):
             return self._collect(results.values, results.among)
+        if isinstance(results, Only):
+            return self._only(results)
         return self._array(results)
+
+    def _only(self, only: Only) -> Callable[[Any, int], Any]:
+        outer, readers = self._is_live, []
+
+        def reduce() -> list[Any]:
+            readers.append(self._results(only.compute()))
+            return []
+
+        self._is_live = outer & only.condition
+        self._trace.if_any(self._is_live, reduce, [])
+        self._is_live = outer
+        return readers[0]
 
     def _array(self, values: Lanes) -> Callable[[Any, int], Any]:
         stored = _stored(values.dtype)

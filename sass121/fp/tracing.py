@@ -120,6 +120,7 @@ class Trace:
     def __init__(self) -> None:
         self.lines: list[str] = []
         self.declarations: dict[str, None] = {}  # an ordered set
+        self.problems: list[str] = []  # why the function may stop early
         self.block = "entry"
         self._tables: dict[bytes, str] = {}
 
@@ -218,8 +219,7 @@ class Trace:
     ) -> list[Any]:
         """What `compute` gives if any lane of the condition is set, else `otherwise`."""
         skipped = [self.lift(value, value.dtype) for value in otherwise]
-        mask = self.emit(f"bitcast {condition} to i{WIDTH}")
-        needed = self.emit(f"icmp ne i{WIDTH} {mask}, 0")
+        needed = self._any(condition)
         before, then, after = self.block, f"then{len(self.lines)}", f"after{len(self.lines)}"
         self.lines.append(f"br i1 {needed}, label %{then}, label %{after}")
         self.begin_block(then)
@@ -234,6 +234,47 @@ class Trace:
             )
             for new, old in zip(computed, skipped, strict=True)
         ]
+
+    def loop(
+        self,
+        goes_on: Callable[[Any], Any],
+        step: Callable[[Any], Any],
+        state: Sequence[Any],
+        limit: int,
+        problem: str,
+    ) -> tuple[Any, ...]:
+        """After `limit` steps the function returns the problem's number, counted from 1."""
+        self.problems.append(problem)
+        first, before = [self.lift(value, value.dtype) for value in state], self.block
+        label = f"loop{len(self.lines)}"
+        self.lines.append(f"br label %{label}")
+        self.begin_block(label)
+        self.lines.append(f"%{label}.n = phi i32 [0, %{before}], [%{label}.m, %{label}.again]")
+        phis = len(self.lines)
+        current = tuple(
+            self.value(f"phi {vector_type(x.dtype)} [{x.name}, %{before}]", x.dtype) for x in first
+        )
+        self.lines.append(
+            f"br i1 {self._any(goes_on(current))}, label %{label}.step, label %{label}.end"
+        )
+        self.begin_block(f"{label}.step")
+        for line, value in enumerate(step(current), phis):
+            self.lines[line] += f", [{self.lift(value, value.dtype).name}, %{label}.again]"
+        self.lines += [
+            f"br label %{label}.again",
+            f"{label}.again:",
+            f"%{label}.m = add i32 %{label}.n, 1",
+            f"%{label}.over = icmp ugt i32 %{label}.m, {limit}",
+            f"br i1 %{label}.over, label %{label}.fail, label %{label}",
+            f"{label}.fail:",
+            f"ret i32 {len(self.problems)}",
+        ]
+        self.begin_block(f"{label}.end")
+        return current
+
+    def _any(self, condition: Any) -> str:
+        mask = self.emit(f"bitcast {condition} to i{WIDTH}")
+        return self.emit(f"icmp ne i{WIDTH} {mask}, 0")
 
 
 def overload(dtype: DType) -> str:

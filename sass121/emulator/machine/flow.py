@@ -1,0 +1,156 @@
+"""Branches, calls, barriers and the end of a thread."""
+
+import numpy as np
+
+from sass121.bits import WORD_BYTES
+from sass121.emulator.memory import Array
+from sass121.emulator.operation import Operation, unmodelled
+from sass121.emulator.registers import Fault
+from sass121.emulator.warps import BARRIERS, BLOCK_BARRIER, EXITED, WARP_SIZE, WARP_SYNC, ballot
+from sass121.emulator.wave import COLLECTIVE, COUNTS_VETOES, FLOW, VOTE, VOTE_COUNT, Wave
+from sass121.fp.lanes import I64, U32, U64, constant
+
+CONVERGENCE_HINTS = ("RECONVERGENT", "RELIABLE")
+
+
+def _taking(op: Operation, wave: Wave) -> Array:
+    """The threads that pass both the guard and the predicate among the operands."""
+    return np.asarray(wave.mask & op.predicate(True))
+
+
+def _next(op: Operation) -> int:
+    return op.instruction.address + WORD_BYTES
+
+
+def _wait(op: Operation, wave: Wave, threads: Array, state: Array | int) -> None:
+    wave.warps.suspend(threads, state, _next(op))
+    wave.warps.settle()
+
+
+@FLOW.of("BRA")
+def branch(op: Operation, wave: Wave) -> None:
+    threads, kind = _taking(op, wave), op.one_of("U", "DIV", "CONV", default="")
+    if kind == "U" and op.flag("ANY"):
+        threads = wave.running & threads.any(axis=1, keepdims=True)
+    elif kind == "U":
+        threads = wave.running & (threads == wave.running).all(axis=1, keepdims=True)
+    elif kind:
+        wanted = op.bits() if len(op.sources) > 1 else constant(0xFFFFFFFF, U32)
+        is_diverged = np.asarray(wanted & ~ballot(wave.running | (wave.warps.state == EXITED))) != 0
+        threads = threads & (is_diverged == (kind == "DIV"))
+    wave.warps.jump(threads, op.target())
+
+
+@FLOW.of("BRX", "BRXU", "CALL", "RET")
+def jump(op: Operation, wave: Wave) -> None:
+    """To a relative target, plus any register. The code keeps its own return addresses."""
+    if op.instruction.mnemonic in ("CALL", "RET"):
+        op.one_of("REL")
+        op.ignore("NOINC", "NODEC")  # the depth of calls is counted only for debuggers
+    offset = wave.full(op.bits(64)).view(I64) if op.sources[0].kind == "register" else 0
+    base = op.target() if op.sources[0].kind == "target" else _next(op) + op.immediate()
+    wave.warps.jump(_taking(op, wave), base + offset)
+
+
+@COLLECTIVE.of("LEPC")
+def load_address(op: Operation, wave: Wave) -> None:
+    op.write(constant(op.target() if op.sources else op.instruction.address, U64))
+
+
+@FLOW.of("EXIT")
+def exit_thread(op: Operation, wave: Wave) -> None:
+    _wait(op, wave, _taking(op, wave), EXITED)
+
+
+@FLOW.of("BPT")
+def trap(op: Operation, wave: Wave) -> None:
+    op.one_of("TRAP")
+    op.sources.clear()
+    if wave.mask.any():
+        raise Fault("the kernel trapped", int(wave.mask.argmax()))
+
+
+@FLOW.of("YIELD", "NANOSLEEP")
+def give_way(op: Operation, wave: Wave) -> None:
+    op.sources.clear()  # how long to sleep
+    wave.warps.give_way(_taking(op, wave))
+    wave.shares_turn = True
+
+
+def _convergence_barrier(op: Operation) -> tuple[str, int]:
+    op.ignore(*CONVERGENCE_HINTS)
+    return "B", (op.results or op.sources).pop(0).registers[0].number
+
+
+@COLLECTIVE.of("BSSY")
+def begin_divergence(op: Operation, wave: Wave) -> None:
+    threads = _taking(op, wave)
+    wave.write(_convergence_barrier(op), ballot(threads), threads)
+    op.target()  # only tells tools where the threads will meet
+
+
+@FLOW.of("BREAK")
+def leave_divergence(op: Operation, wave: Wave) -> None:
+    name = _convergence_barrier(op)
+    wave.write(name, wave.read(name) & ~ballot(_taking(op, wave)), None)
+    wave.warps.settle()
+
+
+@FLOW.of("BSYNC")
+def reconverge(op: Operation, wave: Wave) -> None:
+    _wait(op, wave, _taking(op, wave), _convergence_barrier(op)[1])
+
+
+@COLLECTIVE.of("BMOV")
+def move_barrier(op: Operation, wave: Wave) -> None:
+    op.one_of("32")
+    target, source = op.instruction.operands
+    if "B" not in {register.file for register in (*target.registers, *source.registers)}:
+        raise unmodelled("BMOV of anything but a convergence barrier")
+    op.results[:], op.sources[:] = [target], [source]
+    op.write(op.bits())
+    if op.flag("CLEAR"):
+        op.writes.append((("B", source.registers[0].number), constant(0, U32)))
+
+
+@FLOW.of("WARPSYNC")
+def synchronise_warp(op: Operation, wave: Wave) -> None:
+    members = constant(0xFFFFFFFF, U32) if op.flag("ALL") else op.bits()
+    if op.flag("COLLECTIVE"):
+        op.target()  # the end of what the threads do together
+    threads = _taking(op, wave)
+    wave.write(("B", WARP_SYNC), members, threads)
+    _wait(op, wave, threads, WARP_SYNC)
+
+
+@COLLECTIVE.of("ENDCOLLECTIVE")
+def end_collective(op: Operation, wave: Wave) -> None:
+    op.predicate(True)
+
+
+@FLOW.of("BAR")
+def synchronise_block(op: Operation, wave: Wave) -> None:
+    op.ignore("DEFER_BLOCKING")
+    kind, warps = op.one_of("SYNC", "ARV", "RED"), wave.warps
+    number = wave.full(op.bits()) % BARRIERS
+    expected = wave.full(op.bits() if op.sources else constant(0, U32)) & 0xFFF
+    if kind == "RED":
+        counts_vetoes = op.one_of("AND", "OR", "POPC") == "AND"
+        wave.write(VOTE, (op.predicate() ^ counts_vetoes).astype(U32), wave.mask)
+        wave.write(COUNTS_VETOES, constant(counts_vetoes, U32), wave.mask)
+    leaders = wave.mask & (wave.mask.cumsum(axis=1) == 1)
+    places = number[leaders], (wave.block_number - wave.block_number[0, 0])[leaders]
+    warps.expected[places] = expected[leaders]
+    if kind == "ARV":
+        np.add.at(warps.arrivals, places, WARP_SIZE)
+        warps.settle()
+    else:
+        _wait(op, wave, wave.mask, BLOCK_BARRIER + number)
+
+
+@COLLECTIVE.of("B2R")
+def read_votes(op: Operation, wave: Wave) -> None:
+    op.one_of("RESULT")
+    count = wave.read(VOTE_COUNT)
+    op.write(count)
+    op.write_predicate((count > 0) ^ (wave.read(COUNTS_VETOES) > 0))

@@ -1,0 +1,152 @@
+"""Conversions between floats and integers of every width."""
+
+from sass121.emulator.meanings.bitwise import BYTE_SHIFTS
+from sass121.emulator.meanings.floating import flusher
+from sass121.emulator.meanings.half import rectify, scalar
+from sass121.emulator.meanings.packed import INTEGERS, S32, Integer, merge_pair
+from sass121.emulator.operation import ARITHMETIC, Operation, suffixes_of, unmodelled
+from sass121.fp import formats
+from sass121.fp.formats import (
+    BFLOAT,
+    DOUBLE,
+    HALF,
+    SINGLE,
+    Format,
+    Rounding,
+    convert,
+    pack,
+    to_float,
+)
+from sass121.fp.lanes import (
+    F32,
+    F64,
+    I64,
+    U32,
+    U64,
+    Lanes,
+    ceil,
+    floor,
+    minimum,
+    rint,
+    trunc,
+    where,
+)
+
+_FORMATS = {"F16": HALF, "BF16": BFLOAT, "F32": SINGLE, "F64": DOUBLE}
+_PACKED_FORMATS = _FORMATS | {
+    name: getattr(formats, name) for name in ("TF32", "E5M2", "E4M3", "E3M2", "E2M3", "E2M1")
+}
+_TO_INTEGRAL = {"FLOOR": floor, "CEIL": ceil, "TRUNC": trunc}
+_PART_SHIFTS = BYTE_SHIFTS | {"H0": 0, "H1": 16}
+
+
+def _quieted(x: Lanes, source: Format, target: Format) -> Lanes:
+    """A NaN with its sign and as much of its payload as fits."""
+    payload = x.astype(U64) << 64 - source.fraction_bits >> 64 - target.fraction_bits
+    quiet = payload.astype(target.dtype) | target.infinity | target.smallest_normal >> 1
+    return where(source.is_negative(x), quiet | target.sign, quiet)
+
+
+def _with_payload(result: Lanes, x: Lanes, source: Format, target: Format) -> Lanes:
+    if DOUBLE not in (source, target):
+        return result
+    return where(source.is_nan(x), _quieted(x, source, target), result)
+
+
+@ARITHMETIC.of("F2F", "UF2F")
+def float_to_float(op: Operation) -> None:
+    target, source, flush = op.choice(_FORMATS), op.choice(_FORMATS), flusher(op, SINGLE)
+    x = flush(op.real(SINGLE)) if source == SINGLE else scalar(op, source)
+    result = _with_payload(convert(x, source, target, op.rounding()), x, source, target)
+    op.write(flush(result) if target == SINGLE else result)
+
+
+def _integral(op: Operation, x: Lanes, format: Format) -> Lanes:
+    return op.choice(_TO_INTEGRAL, rint)(to_float(x, format))
+
+
+@ARITHMETIC.of("FRND", "UFRND")
+def round_to_integral(op: Operation) -> None:
+    format = op.choice(_FORMATS, SINGLE)
+    x = flusher(op, format)(scalar(op, format))
+    wide = DOUBLE if format == DOUBLE else SINGLE
+    result = convert(_integral(op, x, format).view(wide.dtype), wide, format)
+    op.write(_with_payload(result, x, format, format))
+
+
+def _saturated(value: Lanes, type: Integer) -> Lanes:
+    """An integral float as uint64 bits; a NaN gives 0."""
+    value = value.astype(F64)
+    is_high, is_low = value >= float(type.highest + 1), value < float(type.lowest)
+    inside = where(is_high | is_low | (value != value), 0.0, value)
+    bits = inside.astype(I64 if type.is_signed else U64).view(U64)
+    return where(is_high, type.highest, where(is_low, type.lowest % 2**64, bits))
+
+
+@ARITHMETIC.of("F2I", "UF2I")
+def float_to_integer(op: Operation) -> None:
+    type, format = op.choice(INTEGERS, S32), op.choice(_FORMATS, SINGLE)
+    x = flusher(op, format)(scalar(op, format))
+    bits = _saturated(_integral(op, x, format), type)
+    if not op.flag("NTZ") or type.width == 64:  # NTZ: a NaN gives zero
+        bits = where(format.is_nan(x), 1 << type.width - 1, bits)
+    op.write(bits if type.width == 64 else bits.astype(U32))
+
+
+@ARITHMETIC.of("F2IP", "UF2IP")
+def floats_to_bytes(op: Operation) -> None:
+    op.one_of("F32")
+    op.one_of("NTZ")
+    type, to_integral = op.choice(INTEGERS), op.choice(_TO_INTEGRAL, rint)
+    high, low = (_saturated(to_integral(op.real(SINGLE).view(F32)), type) for _ in range(2))
+    merge_pair(op, type.width, high, low)
+
+
+def _part(op: Operation, width: int) -> Lanes:
+    """The next source, from the byte or half that its suffix names."""
+    operand = op.take(*_PART_SHIFTS)
+    shift = sum(_PART_SHIFTS[suffix] for suffix in suffixes_of(operand))
+    return op.value(operand, max(width, 32)) >> shift
+
+
+@ARITHMETIC.of("I2F", "UI2F", "I2FP", "UI2FP")
+def integer_to_float(op: Operation) -> None:
+    format, type, mode = op.choice(_FORMATS, SINGLE), op.choice(INTEGERS, S32), op.rounding()
+    value = type.extend(_part(op, type.width))
+    if format == SINGLE and type.width <= 32 and mode is Rounding.NEAREST:
+        return op.write(value.astype(F32).view(U32))  # the host's own is the same, and faster
+    negative = (value < 0) & type.is_signed
+    op.write(pack(format, negative, where(negative, -value, value).view(U64), 0, mode))
+
+
+def _slot(format: Format) -> int:
+    """The bits that a value of a packed format takes up."""
+    return 1 << (format.width - 1).bit_length()
+
+
+@ARITHMETIC.of("F2FP", "UF2FP")
+def convert_pair(op: Operation) -> None:
+    target, source = op.choice(_PACKED_FORMATS), op.choice(_PACKED_FORMATS)
+    mode, is_finite, rectifies = op.rounding(), op.flag("SATFINITE"), op.flag("RELU")
+    layout = op.one_of("PACK_B", "PACK_AB", "PACK_AB_MERGE_C", "UNPACK_B", "UNPACK_B_MERGE_C")
+    if not (is_finite or target.has_infinity):
+        raise unmodelled("F2FP to a format with no infinity, without .SATFINITE")
+
+    def converted(x: Lanes) -> Lanes:
+        y = convert(x, source, target, mode)
+        if is_finite:
+            clamped = y & target.sign | minimum(target.magnitude(y), target.largest)
+            y = where(source.is_nan(x), y, clamped)
+        return rectify(y, target) if rectifies else y
+
+    if layout == "PACK_B":
+        return op.write(converted(op.real(SINGLE)) << 32 - target.width)
+    if layout.startswith("PACK_AB"):
+        high, low = converted(op.real(SINGLE)), converted(op.real(SINGLE))
+    else:
+        pair, mask = _part(op, 32), (1 << source.width) - 1
+        high, low = converted(pair >> _slot(source) & mask), converted(pair & mask)
+    if layout.endswith("MERGE_C"):
+        merge_pair(op, _slot(target), high, low)
+    else:
+        op.write(low | high << 16)

@@ -1,0 +1,171 @@
+"""Arithmetic on float32 and float64, and the parts that the half formats share with it."""
+
+from collections.abc import Callable
+from dataclasses import dataclass
+
+from sass121.emulator.meanings.integer import COMBINATIONS, RELATIONS, set_predicates
+from sass121.emulator.operation import ARITHMETIC, Operation
+from sass121.fp.formats import DOUBLE, SINGLE, Format, Rounding, to_float
+from sass121.fp.fused import multiply_add
+from sass121.fp.lanes import I32, Lanes, constant, where
+
+_SCALES = {"D8": 0.125, "D4": 0.25, "D2": 0.5, "M2": 2.0, "M4": 4.0, "M8": 8.0}
+_UNORDERED = {f"{name}U": name for name in ("EQ", "NE", "LT", "LE", "GT", "GE")} | {"NAN": "F"}
+_DOUBLE_QUIET = 1 << 51
+_DOUBLE_INVALID = 0xFFF8 << 48
+
+
+@dataclass
+class Unit:
+    """A multiply-add unit, as an instruction's modifiers set it up."""
+
+    format: Format
+    mode: Rounding
+    zero_wins: bool  # zero times anything is +0
+    flushes: bool
+    saturates: bool
+
+    @classmethod
+    def of(cls, op: Operation, format: Format) -> "Unit":
+        zero_wins = op.flag("FMZ")
+        return cls(format, op.rounding(), zero_wins, zero_wins or op.flag("FTZ"), op.flag("SAT"))
+
+    def add(self, a: Lanes, b: Lanes) -> Lanes:
+        return self.fuse(a, constant(self.format.one, self.format.dtype), b)
+
+    def multiply(self, a: Lanes, b: Lanes, scale: float = 1.0) -> Lanes:
+        neutral = 0 if self.mode is Rounding.DOWN else self.format.sign  # keeps a zero's sign
+        return self.fuse(a, b, constant(neutral, self.format.dtype), scale)
+
+    def fuse(self, a: Lanes, b: Lanes, c: Lanes, scale: float = 1.0) -> Lanes:
+        format = self.format
+        if self.flushes:
+            a, b, c = format.flush(a), format.flush(b), format.flush(c)
+        if self.zero_wins:
+            has_zero = (format.magnitude(a) == 0) | (format.magnitude(b) == 0)
+            a, b = where(has_zero, 0, a), where(has_zero, 0, b)
+        result = multiply_add(a, b, c, format, self.mode, scale)
+        if format == DOUBLE:
+            return _with_double_nan(result, b, c, a)
+        if self.flushes:
+            result = format.flush(result)
+        return format.saturate(result) if self.saturates else result
+
+
+def _with_double_nan(result: Lanes, *operands: Lanes) -> Lanes:
+    """Unlike the narrower formats, float64 passes on the payload of the first NaN of these."""
+    result = where(DOUBLE.is_nan(result), _DOUBLE_INVALID, result)
+    for operand in reversed(operands):
+        result = where(DOUBLE.is_nan(operand), operand | _DOUBLE_QUIET, result)
+    return result
+
+
+def _format(op: Operation) -> Format:
+    return DOUBLE if op.instruction.mnemonic.startswith("D") else SINGLE
+
+
+def _sources(op: Operation, count: int) -> list[Lanes]:
+    return [op.real(_format(op)) for _ in range(count)]
+
+
+@ARITHMETIC.of("FADD", "UFADD", "DADD")
+def add(op: Operation) -> None:
+    op.write(Unit.of(op, _format(op)).add(*_sources(op, 2)))
+
+
+@ARITHMETIC.of("FMUL", "UFMUL", "DMUL")
+def multiply(op: Operation) -> None:
+    a, b = _sources(op, 2)
+    op.write(Unit.of(op, _format(op)).multiply(a, b, op.choice(_SCALES, 1.0)))
+
+
+@ARITHMETIC.of("FFMA", "UFFMA", "DFMA")
+def fuse(op: Operation) -> None:
+    a, b, c = _sources(op, 3)
+    op.write(Unit.of(op, _format(op)).fuse(a, b, c))
+
+
+def flusher(op: Operation, format: Format) -> Callable[[Lanes], Lanes]:
+    return format.flush if op.flag("FTZ") else lambda x: x
+
+
+def comparison(op: Operation, format: Format) -> Callable[[Lanes, Lanes], Lanes]:
+    name, flush = op.one_of(*RELATIONS, *_UNORDERED, "NUM"), flusher(op, format)
+    relation = RELATIONS["T" if name == "NUM" else _UNORDERED.get(name, name)]
+
+    def compare(a: Lanes, b: Lanes) -> Lanes:
+        holds = relation(to_float(flush(a), format), to_float(flush(b), format))
+        unordered = format.is_nan(a) | format.is_nan(b)
+        return holds | unordered if name in (*_UNORDERED, "T") else holds & ~unordered
+
+    return compare
+
+
+@ARITHMETIC.of("FSETP", "UFSETP")
+def compare(op: Operation) -> None:
+    set_predicates(op, comparison(op, SINGLE)(*_sources(op, 2)))
+
+
+@ARITHMETIC.of("DSETP")
+def compare_double(op: Operation) -> None:
+    a, b = _sources(op, 2)
+    extreme = op.one_of("MIN", "MAX", default="")
+    if not extreme:
+        return set_predicates(op, comparison(op, DOUBLE)(a, b))
+    # The first result says whether to pick a, and the second that both are NaNs.
+    combine, other = op.choice(COMBINATIONS), op.predicate()
+    in_order = _is_below(a, b, DOUBLE) if extreme == "MIN" else _is_below(b, a, DOUBLE)
+    op.write_predicate(combine(~DOUBLE.is_nan(a) & (DOUBLE.is_nan(b) | in_order), other))
+    op.write_predicate(combine(DOUBLE.is_nan(a) & DOUBLE.is_nan(b), other))
+
+
+@ARITHMETIC.of("FSET", "UFSET")
+def compare_to_register(op: Operation) -> None:
+    op.one_of("BF")
+    holds = op.choice(COMBINATIONS)(comparison(op, SINGLE)(*_sources(op, 2)), op.predicate())
+    op.write(where(holds, SINGLE.one, 0))
+
+
+@ARITHMETIC.of("FSEL", "UFSEL")
+def select(op: Operation) -> None:
+    a, b = map(flusher(op, SINGLE), _sources(op, 2))
+    op.write(where(op.predicate(), a, b))
+
+
+def _is_below(a: Lanes, b: Lanes, format: Format) -> Lanes:
+    """In the order that puts -0 below +0."""
+    return (a < b) ^ format.is_negative(a | b)
+
+
+def extreme(op: Operation, format: Format) -> Callable[[Lanes, Lanes], Lanes]:
+    flush, wants_least = flusher(op, format), op.predicate()
+    nan_wins, xor_sign = op.flag("NAN"), op.flag("XORSIGN")
+
+    def pick(a: Lanes, b: Lanes) -> Lanes:
+        a, b = flush(a), flush(b)
+        a_nan, b_nan = format.is_nan(a), format.is_nan(b)
+        sign = (a ^ b) & format.sign
+        if xor_sign:
+            a, b = format.magnitude(a), format.magnitude(b)
+        result = where(a_nan | ~b_nan & (wants_least ^ _is_below(a, b, format)), b, a)
+        result = result | sign if xor_sign else result
+        return where(a_nan | b_nan if nan_wins else a_nan & b_nan, format.nan, result)
+
+    if xor_sign:  # the signs are those of the registers, which the operands' |x| would drop
+        op.sources[:] = [operand._replace(absolute=False) for operand in op.sources]
+    return pick
+
+
+@ARITHMETIC.of("FMNMX", "UFMNMX")
+def minimum_or_maximum(op: Operation) -> None:
+    op.write(extreme(op, SINGLE)(*_sources(op, 2)))
+
+
+@ARITHMETIC.of("FCHK")
+def check_division(op: Operation) -> None:
+    """Whether a / b needs the slow path."""
+    op.ignore("DIVIDE")
+    a, b = ((x >> 23 & 0xFF).view(I32) - SINGLE.bias for x in _sources(op, 2))
+    op.write_predicate(
+        (a <= -103) | (a >= 128) | (b <= -126) | (b >= 125) | (a - b <= -125) | (a - b >= 127)
+    )

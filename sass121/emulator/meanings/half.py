@@ -1,0 +1,104 @@
+"""Arithmetic on pairs of float16 or bfloat16."""
+
+from collections.abc import Callable, Iterable
+
+from sass121.emulator.meanings.floating import Unit, comparison, extreme, flusher
+from sass121.emulator.meanings.integer import COMBINATIONS
+from sass121.emulator.operation import ARITHMETIC, Operation, suffixes_of, with_sign
+from sass121.fp.formats import BFLOAT, HALF, SINGLE, Format, convert
+from sass121.fp.lanes import Lanes, where
+
+# The halves of a register that serve as the low and the high operand.
+_SWIZZLES = {"H1_H0": (0, 1), "H0_H0": (0, 0), "H1_H1": (1, 1), "H0_NH1": (0, 1)}
+
+
+def _format(op: Operation) -> Format:
+    op.ignore("MMA")  # the same arithmetic on another pipe
+    return BFLOAT if op.flag("BF16_V2") else HALF
+
+
+def _pair(op: Operation, format: Format) -> list[Lanes]:
+    """The low and the high half of the next source."""
+    operand = op.take("-", "|", *_SWIZZLES)
+    if operand.kind == "float":  # an immediate is written as two, the high one first
+        return [op.value(op.take()), op.value(operand)]
+    word, (swizzle,) = op.value(operand), suffixes_of(operand) or ["H1_H0"]
+    low, high = (with_sign(operand, word >> 16 * n & 0xFFFF, format) for n in _SWIZZLES[swizzle])
+    return [low, high ^ format.sign if swizzle == "H0_NH1" else high]
+
+
+def _each(op: Operation, format: Format, count: int, function: Callable[..., Lanes]) -> list[Lanes]:
+    return list(map(function, *[_pair(op, format) for _ in range(count)]))
+
+
+def _write(op: Operation, halves: Iterable[Lanes]) -> None:
+    low, high = halves
+    op.write(low | high << 16)
+
+
+def rectify(x: Lanes, format: Format) -> Lanes:
+    return where(format.is_negative(x), 0, x)
+
+
+@ARITHMETIC.of("HADD2")
+def add(op: Operation) -> None:
+    format = _format(op)
+    if op.flag("F32"):
+        flush = flusher(op, format)
+        a, b = (convert(flush(_pair(op, format)[0]), format, SINGLE) for _ in range(2))
+        op.write(Unit.of(op, SINGLE).add(a, b))
+    else:
+        _write(op, _each(op, format, 2, Unit.of(op, format).add))
+
+
+@ARITHMETIC.of("HMUL2")
+def multiply(op: Operation) -> None:
+    format = _format(op)
+    _write(op, _each(op, format, 2, Unit.of(op, format).multiply))
+
+
+@ARITHMETIC.of("HFMA2")
+def fuse(op: Operation) -> None:
+    format = _format(op)
+    halves = _each(op, format, 3, Unit.of(op, format).fuse)
+    _write(op, [rectify(x, format) for x in halves] if op.flag("RELU") else halves)
+
+
+@ARITHMETIC.of("HMNMX2")
+def minimum_or_maximum(op: Operation) -> None:
+    format = _format(op)
+    _write(op, _each(op, format, 2, extreme(op, format)))
+
+
+@ARITHMETIC.of("HSET2")
+def compare_to_register(op: Operation) -> None:
+    format, combine, other = _format(op), op.choice(COMBINATIONS), op.predicate()
+    true = format.one if op.flag("BF") else 0xFFFF
+    outcomes = _each(op, format, 2, comparison(op, format))
+    _write(op, [where(combine(holds, other), true, 0) for holds in outcomes])
+
+
+@ARITHMETIC.of("HSETP2")
+def compare(op: Operation) -> None:
+    format, combine, other = _format(op), op.choice(COMBINATIONS), op.predicate()
+    low, high = _each(op, format, 2, comparison(op, format))
+    for holds in (low & high, ~(low & high)) if op.flag("H_AND") else (low, high):
+        op.write_predicate(combine(holds, other))
+
+
+def scalar(op: Operation, format: Format) -> Lanes:
+    """The next source as one float of any format; a 16-bit one may be either half."""
+    if format.width != 16:
+        return op.real(format)
+    operand = op.take("-", "|", "H0", "H1")
+    word = op.value(operand)
+    return with_sign(operand, word >> 16 if "H1" in suffixes_of(operand) else word & 0xFFFF, format)
+
+
+@ARITHMETIC.of("FHADD", "FHFMA")
+def mixed_precision(op: Operation) -> None:
+    """Half operands and a float32 addend, with one rounding."""
+    format, unit = BFLOAT if op.flag("BF16") else HALF, Unit.of(op, SINGLE)
+    factors = [convert(scalar(op, format), format, SINGLE) for _ in op.sources[1:]]
+    function: Callable[..., Lanes] = unit.add if len(factors) == 1 else unit.fuse
+    op.write(function(*factors, op.real(SINGLE)))

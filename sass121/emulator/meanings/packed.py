@@ -1,0 +1,138 @@
+"""Integer operations on the bytes or halves of a register, and those that saturate."""
+
+from collections.abc import Iterable
+from functools import reduce
+from operator import or_
+from typing import NamedTuple
+
+from sass121.emulator.operation import ARITHMETIC, Operation, suffixes_of
+from sass121.fp.lanes import I64, U32, Lanes, clip, maximum, where
+
+
+class Integer(NamedTuple):
+    """A type of integer that may be narrower than its register."""
+
+    width: int
+    is_signed: bool
+
+    @property
+    def lowest(self) -> int:
+        return -(1 << self.width - 1) if self.is_signed else 0
+
+    @property
+    def highest(self) -> int:
+        return self.lowest + (1 << self.width) - 1
+
+    def extend(self, bits: Lanes) -> Lanes:
+        """The low bits as int64 lanes; a 64-bit integer keeps its bits."""
+        if self.width == 64:
+            return bits.view(I64)
+        return (bits.astype(I64) - self.lowest & (1 << self.width) - 1) + self.lowest
+
+    def unpack(self, word: Lanes) -> list[Lanes]:
+        return [self.extend(word >> shift) for shift in range(0, 32, self.width)]
+
+    def pack(self, parts: Iterable[Lanes]) -> Lanes:
+        mask = (1 << self.width) - 1
+        return reduce(or_, [(x.astype(U32) & mask) << n * self.width for n, x in enumerate(parts)])
+
+    def saturate(self, value: Lanes) -> Lanes:
+        return clip(value, self.lowest, self.highest)
+
+
+INTEGERS = {f"{kind}{n}": Integer(n, kind == "S") for kind in "SU" for n in (2, 4, 8, 16, 32, 64)}
+S32 = INTEGERS["S32"]
+_PACKED = {
+    **{name: INTEGERS[name] for name in ("S32", "U32")},
+    **{f"{name}x2": INTEGERS[name] for name in ("S16", "U16")},
+    **{f"{name}x4": INTEGERS[name] for name in ("S8", "U8")},
+    "16x2": INTEGERS["U16"],
+}
+
+
+def _parts(op: Operation, type: Integer) -> list[Lanes]:
+    operand = op.take("-")
+    return [-part if operand.negated else part for part in type.unpack(op.value(operand))]
+
+
+def _sums(op: Operation, type: Integer) -> list[Lanes]:
+    return [a + b for a, b in zip(_parts(op, type), _parts(op, type), strict=True)]
+
+
+@ARITHMETIC.of("VIADD", "UVIADD")
+def add(op: Operation) -> None:
+    type = op.choice(_PACKED, S32)
+    sums = _sums(op, type)
+    op.write(type.pack(map(type.saturate, sums) if op.flag("ISAT") else sums))
+
+
+def _extremes(op: Operation, type: Integer, parts: list[Lanes]) -> None:
+    """The least or greatest of these parts and those of the sources that are left."""
+    wants_least = op.predicate()
+    while op.sources:
+        pairs = zip(parts, type.unpack(op.bits()), strict=True)
+        parts = [where(wants_least ^ (a < b), b, a) for a, b in pairs]
+    op.write(type.pack([maximum(x, 0) for x in parts] if op.flag("RELU") else parts))
+
+
+@ARITHMETIC.of("VIMNMX", "UVIMNMX", "VIMNMX3")
+def minimum_or_maximum(op: Operation) -> None:
+    type = op.choice(_PACKED, S32)
+    _extremes(op, type, type.unpack(op.bits()))
+
+
+@ARITHMETIC.of("VIADDMNMX")
+def add_then_minimum_or_maximum(op: Operation) -> None:
+    type = op.choice(_PACKED, S32)
+    _extremes(op, type, [type.extend(total) for total in _sums(op, type)])
+
+
+def _distances(op: Operation, type: Integer) -> list[Lanes]:
+    return [abs(a - b) for a, b in zip(type.unpack(op.bits()), type.unpack(op.bits()), strict=True)]
+
+
+@ARITHMETIC.of("VABSDIFF")
+def distance(op: Operation) -> None:
+    op.write(sum(_distances(op, op.choice(INTEGERS, S32)), op.bits()).astype(U32))
+
+
+@ARITHMETIC.of("VABSDIFF4")
+def byte_distances(op: Operation) -> None:
+    type = op.choice(INTEGERS, INTEGERS["S8"])
+    distances, addend = _distances(op, type), op.bits()
+    op.write(sum(distances, addend).astype(U32) if op.flag("ACC") else type.pack(distances))
+
+
+@ARITHMETIC.of("IDP")
+def dot_product(op: Operation) -> None:
+    op.ignore("4A", "2A", "LO")  # the first type says how many products there are
+    a, b = op.choice(INTEGERS).unpack(op.bits()), op.choice(INTEGERS).unpack(op.bits())
+    products = [x * y for x, y in zip(a, b[2:] if op.flag("HI") else b, strict=False)]
+    op.write(sum(products, op.bits()).astype(U32))
+
+
+def _narrow_type(op: Operation) -> Integer:
+    type = op.choice(INTEGERS)
+    op.one_of("S32")
+    op.one_of("SAT")
+    return type
+
+
+@ARITHMETIC.of("I2I", "UI2I")
+def narrow(op: Operation) -> None:
+    op.write(_narrow_type(op).saturate(S32.extend(op.bits())).astype(U32))
+
+
+def merge_pair(op: Operation, width: int, high: Lanes, low: Lanes) -> None:
+    """Writes two narrow results, below the low bits of the last source."""
+    operand = op.take(str(32 - 2 * width))
+    if width < 8 and not suffixes_of(operand) and operand.text != "RZ":
+        raise op.refusal(operand)
+    op.write(Integer(width, False).pack([low, high]) | op.value(operand) << 2 * width)
+
+
+@ARITHMETIC.of("I2IP", "UI2IP")
+def narrow_pair(op: Operation) -> None:
+    type = _narrow_type(op)
+    high, low = (type.saturate(S32.extend(op.bits())) for _ in range(2))
+    merge_pair(op, type.width, high, low)
