@@ -4,6 +4,7 @@ from sass121.chip.device import Buffer, Device, Kernel, Module, find_device, ope
 from sass121.chip.driver import DriverError, KernelFaultError, KernelTimeoutError
 from sass121.chip.loading import load_assembled
 from sass121.chip.nvrtc import compile_nvrtc
+from sass121.chip.running import Run, run
 
 __all__ = [
     "Buffer",
@@ -13,8 +14,10 @@ __all__ = [
     "KernelFaultError",
     "KernelTimeoutError",
     "Module",
+    "Run",
     "compile_nvrtc",
     "find_device",
     "load_assembled",
     "open_device",
+    "run",
 ]

@@ -212,6 +212,7 @@ class Module(_Resource):
 
     def __init__(self, device: Device, cubin: bytes) -> None:
         super().__init__(device, "cuModuleUnload", device.call("cuModuleLoadData", cubin))
+        self.route = "direct"
 
     def kernel(self, name: str | None = None) -> "Kernel":
         """The kernel of that name, or the only one."""
@@ -244,9 +245,8 @@ class Kernel:
         self, grid: Shape, block: Shape, *arguments: Buffer | Scalar, shared_bytes: int = 0
     ) -> None:
         """Start the kernel and return. `Device.wait` and `Buffer.read` report its faults."""
-        limits = self.module.device.limits
-        grid = properties.dimensions("grid", grid, limits.grid)
-        block = properties.dimensions("block", block, limits.block)
+        grid = properties.dimensions("grid", grid, properties.GRID_LIMIT)
+        block = properties.dimensions("block", block, properties.BLOCK_LIMIT)
         properties.check_threads(block, self._most_threads)
         if not 0 <= shared_bytes <= self._dynamic_shared_bytes:
             self._allow_shared(shared_bytes)
@@ -266,7 +266,9 @@ class Kernel:
         if len(arguments) != len(sizes):
             raise SassError(f"{self.name} takes {len(sizes)} arguments, not {len(arguments)}")
         values = [np.uint64(a.address) if isinstance(a, Buffer) else a for a in arguments]
-        return [pack_scalar(value, sizes[n], f"parameter {n}") for n, value in enumerate(values)]
+        return [
+            pack_scalar(value, sizes[n], f"parameter {n + 1}") for n, value in enumerate(values)
+        ]
 
     def _allow_shared(self, size: int) -> None:
         static = self._attribute("SHARED_SIZE_BYTES")

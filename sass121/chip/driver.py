@@ -10,6 +10,7 @@ OLDEST_DRIVER = 13000  # CUDA 13.0, as cuDriverGetVersion counts
 
 # The driver's documentation says of these that the process must end before it uses CUDA again.
 _FAULTS = {
+    226: "the GPU contained an error",
     700: "it used an address that is not valid",
     702: "the system's watchdog stopped it",
     710: "it failed an assertion",
@@ -19,6 +20,7 @@ _FAULTS = {
     717: "it used an address in the wrong memory space",
     718: "it jumped outside its code",
     719: "it raised an exception, such as a trap or an access outside shared memory",
+    721: "it ended with tensor memory still allocated",
 }
 
 

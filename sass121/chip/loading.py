@@ -1,7 +1,82 @@
-"""Loading our own cubins."""
+"""Loading our own cubins by a route on which a canary has just proved that our words run."""
+
+from collections.abc import Callable
+from functools import cache
+from pathlib import Path
+from typing import Literal, TypeVar
+
+import numpy as np
 
 from sass121.chip.device import Device, Module
+from sass121.chip.driver import KernelFaultError
+from sass121.cubin import read_cubin
+from sass121.errors import SassError
+from sass121.files import read_text
+
+Route = Literal["direct", "carrier"]
+ROUTES: tuple[Route, ...] = ("direct", "carrier")
+
+_Result = TypeVar("_Result")
+
+# These mirror canary.sass.
+_BLOCKS, _THREADS, _FACTOR = 3, 64, 0x3779B1
+_SEED = 0x5A55121
 
 
-def load_assembled(device: Device, cubin: bytes) -> Module:
-    return device.load(cubin)
+def load_assembled(device: Device, cubin: bytes, route: Route | None = None) -> Module:
+    """Load a cubin by `route`, or by the first that works. `Module.route` says which."""
+    parsed = read_cubin(cubin)
+    if parsed.has_mercury and route != "carrier":
+        return device.load(cubin)  # NVIDIA's compiler wrote the container already
+
+    def load(candidate: Route) -> Module:
+        _prove(device, parsed.target.name, candidate)
+        return _load(device, cubin, candidate)
+
+    return _by_first_route(load, route)
+
+
+def run_canary(device: Device, route: Route | None = None) -> Route:
+    """The first route, or the given one, by which the canary gives its right result."""
+    return _by_first_route(lambda candidate: _prove(device, device.arch, candidate), route)
+
+
+def canary_cubin(arch: str) -> bytes:
+    from sass121.asm import assemble
+
+    path = Path(__file__).with_name("canary.sass")
+    return assemble(read_text(path), arch, name=path.name)
+
+
+def _by_first_route(attempt: Callable[[Route], _Result], route: Route | None) -> _Result:
+    reasons = []
+    for candidate in (route,) if route else ROUTES:
+        try:
+            return attempt(candidate)
+        except KernelFaultError:
+            raise
+        except SassError as refusal:
+            reasons.append(f"\n  by the {candidate} route: {refusal}")
+    raise SassError(f"the GPU did not take the cubin:{''.join(reasons)}")
+
+
+def _load(device: Device, cubin: bytes, route: Route) -> Module:
+    from sass121.chip.carrier import into_carrier
+
+    module = device.load(cubin if route == "direct" else into_carrier(cubin))
+    module.route = route
+    for kernel in read_cubin(cubin).kernels:
+        module.kernel(kernel.name)  # the driver loads lazily, and may refuse only now
+    return module
+
+
+@cache
+def _prove(device: Device, arch: str, route: Route) -> Route:
+    """Once for each target, as a driver may rebuild only the code that is for another chip."""
+    index = np.arange(_BLOCKS * _THREADS, dtype=np.uint32)
+    expected = (index ^ 32) * _FACTOR + _SEED
+    with _load(device, canary_cubin(arch), route) as module, device.upload(~expected) as results:
+        module.kernel().launch(_BLOCKS, _THREADS, results, _SEED)
+        if not np.array_equal(results.read(np.uint32), expected):
+            raise SassError("the canary's result is wrong, so the GPU did not run our words")
+    return route

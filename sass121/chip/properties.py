@@ -11,6 +11,10 @@ from sass121.errors import SassError
 
 Shape = int | Sequence[int]
 
+# The same on every target.
+GRID_LIMIT = (2**31 - 1, 65535, 65535)
+BLOCK_LIMIT = (1024, 1024, 64)
+
 # Where CPU and GPU share memory, using it up can freeze the machine.
 _HOST_RESERVE_BYTES = 4 << 30
 
@@ -19,8 +23,6 @@ class Limits(NamedTuple):
     multiprocessors: int
     threads_per_multiprocessor: int
     threads_per_block: int
-    block: tuple[int, ...]
-    grid: tuple[int, ...]
     shared_bytes_per_block: int
     l2_bytes: int
     memory_bytes: int
@@ -33,8 +35,6 @@ def read_limits(handle: object) -> Limits:
         _attribute(handle, "MULTIPROCESSOR_COUNT"),
         _attribute(handle, "MAX_THREADS_PER_MULTIPROCESSOR"),
         _attribute(handle, "MAX_THREADS_PER_BLOCK"),
-        tuple(_attribute(handle, f"MAX_BLOCK_DIM_{axis}") for axis in "XYZ"),
-        tuple(_attribute(handle, f"MAX_GRID_DIM_{axis}") for axis in "XYZ"),
         _attribute(handle, "MAX_SHARED_MEMORY_PER_BLOCK_OPTIN"),
         _attribute(handle, "L2_CACHE_SIZE"),
         call("cuDeviceTotalMem", handle),

@@ -1,0 +1,57 @@
+"""The directives that name registers."""
+
+from sass121.asm.language.blocks import Field, Fields
+from sass121.asm.language.expressions import Evaluator, parse
+from sass121.asm.language.operands import located
+from sass121.asm.language.scopes import Scope
+from sass121.asm.language.values import Variable, as_integer
+from sass121.codec.instruction import RegisterFile
+from sass121.errors import InstructionError, SassError
+from sass121.syntax.source import Line
+
+REGISTER_FILES: dict[str | None, RegisterFile] = {
+    "reg": "R",
+    "ureg": "UR",
+    "pred": "P",
+    "upred": "UP",
+    "breg": "B",
+}
+MAX_ARRAY_LENGTH = 1024
+
+_MOST_WORDS = {"R": 128, "UR": 8}  # the largest operands: a warp group's accumulator, a descriptor
+
+
+def declare_registers(fields: Fields, scope: Scope, line: Line) -> int:
+    """Define a line's names, and say how many variables that made."""
+    file = REGISTER_FILES[fields.keyword]
+    width = _width(fields.head, file)
+    with located(fields.rest):
+        declarations = [node.children for node in parse(fields.rest.text, "declarations")]
+    before = len(scope.variables)
+    for name, size in declarations:
+        with located(Field(fields.rest.offset + name.start_pos, name)):
+            if size is None:
+                variables = [Variable(str(name), file, width)]
+                scope.define(name, variables[0].whole, line)
+            else:
+                length = _length(as_integer(Evaluator(scope.names).evaluate(size)))
+                variables = [Variable(f"{name}[{n}]", file, width) for n in range(length)]
+                scope.define(name, [variable.whole for variable in variables], line)
+        scope.variables += variables
+    return len(scope.variables) - before
+
+
+def _width(head: Field, file: RegisterFile) -> int:
+    keyword, dot, bits = head.text[1:].partition(".")
+    most = _MOST_WORDS.get(file)
+    widths = {str(32 * words): words for words in range(1, (most or 0) + 1)}
+    if dot and bits not in widths:
+        allowed = f"a multiple of 32 up to {32 * most}" if most else "no width"
+        raise InstructionError(f".{keyword} takes {allowed}, not .{bits}", head.offset)
+    return widths.get(bits, 1)
+
+
+def _length(length: int) -> int:
+    if not 1 <= length <= MAX_ARRAY_LENGTH:
+        raise SassError(f"an array's length {length} is outside 1 to {MAX_ARRAY_LENGTH}")
+    return length

@@ -1,0 +1,45 @@
+"""The kernel language to plain assembly."""
+
+from collections.abc import Iterable
+
+from sass121.asm.language.expansion import Expansion
+from sass121.asm.language.statements import Kernel, Numbers
+from sass121.errors import Diagnostic, SourceError
+from sass121.isa.targets import Target
+from sass121.syntax.source import Line
+
+_Errors = dict[tuple[Diagnostic, ...], None]
+
+
+def expand(lines: Iterable[Line], target: Target) -> list[Line]:
+    """Plain statements at their source's positions. A line that is plain already stays as it is."""
+    expansion = Expansion(lines, target)
+    errors = expansion.errors
+    plain: list[Line] = []
+    for kernel in expansion.kernels if expansion.is_complete else ():
+        numbers = _number_registers(kernel, target, errors)
+        if not errors:
+            plain += [statement.line(numbers) for statement in kernel.statements]
+    if errors:
+        raise SourceError(d for error in sorted(errors, key=_position) for d in error)
+    return plain
+
+
+def _number_registers(kernel: Kernel, target: Target, errors: _Errors) -> Numbers:
+    """After any error this only looks for more, as the assembler will not get to see them."""
+    if not (kernel.instructions if errors else any(s.parts for s in kernel.instructions)):
+        return {}
+    from sass121.asm.language.allocation import allocate
+    from sass121.asm.language.uses import Trial
+
+    try:
+        trial = Trial(kernel, target)
+        errors |= dict.fromkeys(map(tuple, trial.refusals))
+        return {} if errors else allocate(kernel, trial, target)
+    except SourceError as error:
+        errors[error.diagnostics] = None
+        return {}
+
+
+def _position(error: tuple[Diagnostic, ...]) -> tuple[str, int, int]:
+    return error[0].file, error[0].line, error[0].column

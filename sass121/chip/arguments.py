@@ -1,0 +1,93 @@
+"""A kernel's arguments as a command line spells them."""
+
+import io
+import math
+import re
+from contextlib import suppress
+from typing import Any, NamedTuple
+
+import numpy as np
+from numpy.typing import NDArray
+
+from sass121.chip.parameters import Scalar, pack_scalar
+from sass121.errors import SassError
+from sass121.files import MAX_FILE_BYTES, read_bytes, write_atomically
+
+_KINDS = {"u": "uint", "s": "int", "f": "float"}
+_TYPES = {
+    name: np.dtype(f"{kind}{bits}")
+    for letter, kind in _KINDS.items()
+    for bits in (8, 16, 32, 64)
+    if (kind, bits) != ("float", 8)
+    for name in (f"{letter}{bits}", f"{kind}{bits}")
+}
+_NEW_ARRAY = re.compile(r"out:(.+):(\w+):([0-9]{1,18}(?:x[0-9]{1,18}){0,7})")
+
+
+class Argument(NamedTuple):
+    value: NDArray[Any] | Scalar
+    output: str | None = None  # the file that takes the array after the launch
+
+    def save(self) -> None:
+        content = io.BytesIO()
+        np.save(content, self.value)
+        write_atomically(str(self.output), content.getvalue())
+
+    def preview(self) -> str:
+        array = np.asarray(self.value)
+        items = np.array2string(array.ravel(), max_line_width=200, threshold=8)
+        return f"{self.output}: {array.dtype}{list(array.shape)} {items}"
+
+
+def parse_argument(text: str) -> Argument:
+    head, _, rest = text.partition(":")
+    if head == "out":
+        return _new_array(text)
+    if head == "inout":
+        return Argument(_load(rest), rest)
+    if text.endswith(".npy"):
+        return Argument(_load(text))
+    if rest:
+        return Argument(_typed_number(_type(head), _number(rest)))
+    return Argument(_number(text))
+
+
+def _new_array(text: str) -> Argument:
+    match = _NEW_ARRAY.fullmatch(text)
+    if match is None:
+        raise SassError(f"{text!r} is not out:FILE:TYPE:SHAPE, such as out:c.npy:f32:16x8")
+    dtype, shape = _type(match[2]), tuple(map(int, match[3].split("x")))
+    if math.prod(max(size, 1) for size in shape) * dtype.itemsize > MAX_FILE_BYTES:
+        raise SassError(f"{match[1]} would be larger than the limit of {MAX_FILE_BYTES} bytes")
+    return Argument(np.zeros(shape, dtype), match[1])
+
+
+def _load(path: str) -> NDArray[Any]:
+    content = io.BytesIO(read_bytes(path))
+    try:
+        array: NDArray[Any] = np.lib.format.read_array(content, allow_pickle=False)
+    except Exception as error:  # NumPy's reader lets many kinds through, from its header's parser
+        raise SassError(f"{path} is not an array in .npy format: {error}") from None
+    return array.astype(array.dtype.newbyteorder("="), copy=False)
+
+
+def _type(name: str) -> np.dtype[Any]:
+    if name not in _TYPES:
+        raise SassError(f"unknown type {name!r}: the types are u8 to u64, s8 to s64, f16 to f64")
+    return _TYPES[name]
+
+
+def _number(text: str) -> int | float:
+    for parse in (int, lambda text: int(text, 0), float):
+        with suppress(ValueError):
+            return parse(text)
+    raise SassError(f"{text!r} is neither a number nor a .npy file")
+
+
+def _typed_number(dtype: np.dtype[Any], number: int | float) -> Scalar:
+    if dtype.kind == "f":
+        return pack_scalar(float(number), dtype.itemsize, f"a {dtype}")
+    limits = np.iinfo(dtype)
+    if isinstance(number, float) or not limits.min <= number <= limits.max:
+        raise SassError(f"{number} is no {dtype}: those are integers, {limits.min} to {limits.max}")
+    return pack_scalar(number, dtype.itemsize, f"a {dtype}")

@@ -1,0 +1,103 @@
+"""`sass121 run`: launch a kernel on `.npy` files and scalars."""
+
+from typing import TYPE_CHECKING, Any
+
+import click
+
+from sass121.cli.common import (
+    arch_option,
+    input_name,
+    isa_option,
+    json_option,
+    print_json,
+    read_input,
+)
+from sass121.cli.fit import model_option
+
+if TYPE_CHECKING:
+    from sass121.chip import Run
+
+FORMAT_VERSION = 1
+
+
+def _shape(_: click.Context, __: click.Parameter, text: str) -> tuple[int, ...]:
+    try:
+        return tuple(int(size) for size in text.replace("x", ",").split(","))
+    except ValueError:
+        raise click.BadParameter(f"{text!r} is not X, X,Y or X,Y,Z") from None
+
+
+# Unknown options pass, so that a negative number is an argument.
+@click.command("run", context_settings={"ignore_unknown_options": True})
+@click.argument("file")
+@click.argument("arguments", nargs=-1, metavar="[ARGUMENT]...")
+@click.option("--kernel", metavar="NAME", help="The kernel, where FILE has several.")
+@click.option("--grid", default="1", callback=_shape, metavar="X[,Y,Z]", help="Blocks [1].")
+@click.option("--block", default="32", callback=_shape, metavar="X[,Y,Z]", help="Threads [32].")
+@click.option(
+    "--shared",
+    "shared_bytes",
+    type=click.IntRange(0),
+    default=0,
+    metavar="BYTES",
+    help="Dynamic shared memory.",
+)
+@click.option(
+    "--backend",
+    type=click.Choice(["auto", "gpu", "cpu"]),
+    default="auto",
+    help="By default the GPU where there is one, else the emulator.",
+)
+@click.option("--gpu", type=click.IntRange(0), metavar="INDEX", help="Which of several GPUs.")
+@click.option(
+    "--route",
+    type=click.Choice(["direct", "carrier"]),
+    help="Load only this way, not by the first that the canary proves.",
+)
+@click.option("--timeout", default=30.0, metavar="SECONDS", help="Stop the kernel after this [30].")
+@arch_option(None)
+@isa_option
+@model_option
+@json_option
+def command(file: str, arguments: tuple[str, ...], as_json: bool, **options: Any) -> None:
+    """Launch a kernel from a source file or a cubin.
+
+    Give one ARGUMENT for each of the kernel's parameters:
+
+    \b
+      a.npy                  an array; the file is never changed
+      inout:c.npy            an array that is saved back
+      out:c.npy:f32:16x8     a new array of zeros, saved afterwards
+      1024  -1  0x10  1.5    a number, of the parameter's size
+      f32:2  u8:255          a number of a given type
+    """
+    from sass121.chip import run
+    from sass121.chip.arguments import parse_argument
+
+    for text in (file, *arguments):
+        if text.startswith("--"):
+            raise click.NoSuchOption(text)
+    parsed = [parse_argument(text) for text in arguments]
+    values = [argument.value for argument in parsed]
+    done = run(read_input(file), *values, name=input_name(file), **options)
+    outputs = [argument for argument in parsed if argument.output]
+    for argument in outputs:
+        argument.save()
+    if as_json:
+        paths = [argument.output for argument in outputs]
+        print_json({"version": FORMAT_VERSION, **done._asdict(), "outputs": paths})
+        return
+    click.echo(_describe(done))
+    for argument in outputs:
+        click.echo(argument.preview())
+
+
+def _describe(done: "Run") -> str:
+    what = f"{done.kernel} ({done.arch}) ran on"
+    if done.seconds is not None:
+        return f"{what} {done.device} in {done.seconds * 1e3:.3f} ms, by the {done.route} route"
+    text = f"{what} the emulator" + (f": {done.why_no_gpu}" if done.why_no_gpu else "")
+    if done.fitted_on:
+        units = " and ".join(done.fitted_units)
+        text += f"\n{units} results come from a model fitted on {done.fitted_on}"
+    return text
