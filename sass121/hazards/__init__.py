@@ -1,0 +1,16 @@
+"""Control bits: a checker that finds hazards in encoded words, and a scheduler that avoids them."""
+
+from sass121.hazards.checker import check
+from sass121.hazards.code import Code, Finding
+from sass121.hazards.measured import Measured, load_latencies, measured_document
+from sass121.hazards.scheduler import schedule
+
+__all__ = [
+    "Code",
+    "Finding",
+    "Measured",
+    "check",
+    "load_latencies",
+    "measured_document",
+    "schedule",
+]

@@ -1,0 +1,104 @@
+"""The latency model: how many cycles must lie between two instructions, and who says so."""
+
+from collections.abc import Mapping
+from functools import cache
+from typing import NamedTuple, TypeVar
+
+from sass121.hazards.datafile import read_blocks
+from sass121.hazards.units import get_units
+
+# Where no chip has borne a figure out, the scheduler adds a cycle to it, as NAK does on sm_120.
+MARGIN = 1
+TESTED_ON_A_CHIP = ("sm_90",)
+# ptxas's least gap is taken for the true need once it was the whole stall between a pair that
+# often. Otherwise the gap may be chance, and says only that no more is needed.
+SETTLING_PAIRS = 3
+
+_Value = TypeVar("_Value")
+
+
+class Cell(NamedTuple):
+    """A role is the name of a unit, and after a dot the part of the instruction that is meant."""
+
+    hazard: str  # "raw", "waw", "waw.guarded" or "war"
+    file: str
+    first: str
+    second: str
+
+
+class Latency(NamedTuple):
+    least: int  # the checker reports a shorter gap
+    safe: int  # the scheduler leaves this one
+    source: str  # of `least`
+
+
+class VendorGap(NamedTuple):
+    least: int
+    pairs: int  # with any gap
+    adjacent: int  # with the least gap, and nothing but fillers between them
+
+
+class Model:
+    """The published figures of one target, corrected by the gaps in vendor code."""
+
+    def __init__(self, tag: str) -> None:
+        self.tag = tag
+        self.units = get_units(tag)
+        self._published = _read_published(tag)
+        self.vendor = {
+            Cell(hazard, file, first, second): VendorGap(*map(int, numbers))
+            for (_, hazard, file), lines in read_blocks(f"vendor-{tag}.txt", tag)
+            for first, second, *numbers in lines
+        }
+        self.latency = cache(self._latency)
+        self.horizon = cache(self._horizon)
+
+    def published(self, cell: Cell) -> tuple[int, int, str]:
+        """The cycles, those that a guard adds, and their source."""
+        rows = self._published.get((cell.hazard.partition(".")[0], cell.file))
+        if rows is None:
+            return 1, 0, "nak-sm100"
+        return self._nearest(self._nearest(rows, cell.first), cell.second)
+
+    def _nearest(self, figures: Mapping[str, _Value], role: str) -> _Value:
+        unit, _, part = role.partition(".")
+        like = self.units.by_name[unit].like
+        by_part = (role, f"{like}.{part}", f"*.{part}") if part else ()
+        return next(figures[name] for name in (*by_part, unit, like, "*") if name in figures)
+
+    def _latency(self, cell: Cell) -> Latency:
+        least, extra, source = self.published(cell)
+        safe = least + extra if cell.hazard == "waw.guarded" else least
+        gap = self.vendor.get(cell)
+        settled = gap is not None and gap.adjacent >= SETTLING_PAIRS and cell.hazard == "raw"
+        if gap is not None and (settled or gap.least < least):
+            least, source = gap.least, "vendor code"
+        if settled and self.tag in TESTED_ON_A_CHIP:
+            return Latency(least, least, source)
+        return Latency(least, max(least, safe) + (MARGIN if cell.hazard == "raw" else 0), source)
+
+    def _horizon(self, file: str, role: str, is_write: bool) -> int:
+        """The gap after an access beyond which nothing can conflict with it."""
+        hazards = ("raw", "waw.guarded") if is_write else ("war",)
+        cells = [
+            Cell(hazard, file, role, unit) for hazard in hazards for unit in self.units.by_name
+        ]
+        cells += [c for c in self.vendor if c[1:3] == (file, role) and c.hazard in hazards]
+        return max(self.latency(cell).safe for cell in cells)
+
+
+get_model = cache(Model)
+
+
+def _read_published(tag: str) -> dict[tuple[str, str], dict[str, dict[str, tuple[int, int, str]]]]:
+    tables: dict[tuple[str, str], dict[str, dict[str, tuple[int, int, str]]]] = {}
+    for (_, hazard, file, source), (columns, *rows) in read_blocks("published.txt", tag):
+        for row_names, *figures in rows:
+            row: dict[str, tuple[int, int, str]] = {}
+            for column_names, figure in zip(columns, figures, strict=True):
+                cycles, _, extra = figure.partition("+")
+                row |= dict.fromkeys(
+                    column_names.split(","), (int(cycles), int(extra or 0), source)
+                )
+            tables.setdefault((hazard, file), {}).update(dict.fromkeys(row_names.split(","), row))
+    return tables

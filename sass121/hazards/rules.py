@@ -1,0 +1,99 @@
+"""What the checker asks of single instructions and of the code's shape, apart from latencies."""
+
+from collections.abc import Iterator
+
+from sass121.bits import WORD_BYTES
+from sass121.codec.rules import control_fault, has_legal_reuse, scoreboard_fault
+from sass121.hazards.code import Finding
+from sass121.hazards.effects import Effects, general_registers_from, highest_register
+from sass121.hazards.program import Program
+from sass121.hazards.reuse import wrong_reuse
+from sass121.isa.control import CONTROL_SHIFT, REUSE_MASK
+
+# The top two of a kernel's declared registers are the hardware's.
+RESERVED_REGISTERS = 2
+
+
+def broken_rules(program: Program) -> Iterator[Finding]:
+    declared = program.code.registers
+    forbidden = (
+        0 if declared is None else general_registers_from(max(0, declared - RESERVED_REGISTERS))
+    )
+    for index, effects in enumerate(program.effects):
+        if not effects.opcode:
+            message = f"{program.quote(index)} is not in the tables, so it was not checked"
+            yield program.finding("warning", "unknown-word", index, message)
+        if effects.misaligned:
+            yield from _misaligned(program, index, effects)
+        if beyond := (effects.reads | effects.writes) & forbidden:
+            yield _beyond_count(program, index, beyond)
+    yield from _illegal_controls(program)
+    yield from wrong_reuse(program)
+    yield from _ways_out(program)
+
+
+def _misaligned(program: Program, index: int, effects: Effects) -> Iterator[Finding]:
+    for register, alignment in effects.misaligned:
+        name = f"{register.file}{register.number}"
+        message = (
+            f"{program.quote(index)} uses {register.span} registers from {name}: "
+            f"start them at a multiple of {alignment}"
+        )
+        yield program.finding("error", "misaligned", index, message, register=name)
+
+
+def _beyond_count(program: Program, index: int, mask: int) -> Finding:
+    name = highest_register(mask)
+    message = (
+        f"{program.quote(index)} uses {name}, but {program.code.registers} registers are declared "
+        f"and the top {RESERVED_REGISTERS} are reserved: "
+        f"declare {int(name[1:]) + 1 + RESERVED_REGISTERS}"
+    )
+    return program.finding("error", "register-count", index, message, register=name)
+
+
+def _illegal_controls(program: Program) -> Iterator[Finding]:
+    legal = set()
+    for index, word in enumerate(program.code.words):
+        form = program.effects[index].form
+        if form is None or (key := (id(form), word >> CONTROL_SHIFT)) in legal:
+            continue
+        fault = control_fault(form, program.controls[index]) or scoreboard_fault(
+            program.controls[index]
+        )
+        if fault is None and word & REUSE_MASK and not has_legal_reuse(form, word):
+            fault = "it has a reuse flag that belongs to no operand: clear it"
+        if fault is None:
+            legal.add(key)
+        else:
+            yield program.finding("error", "control", index, f"{program.quote(index)}: {fault}")
+
+
+def _ways_out(program: Program) -> Iterator[Finding]:
+    if program.code.fragment or not program.size:
+        return
+    reached = program.reachable([*program.entries, *(target for _, target in program.calls())])
+    for index, address in program.stray_targets.items():
+        if index in reached:
+            message = (
+                f"{program.quote(index)} goes to {address:#x}, where no instruction starts: "
+                f"the code ends at {program.size * WORD_BYTES:#x}"
+            )
+            yield program.finding("error", "runs-off-end", index, message)
+    end = program.padding
+    for index in _entering(program, reached, end) if end in reached else ():
+        # A call may never come back, and a word that we do not know may be an EXIT.
+        if program.effects[index].transfer != "call" and program.effects[index].opcode:
+            message = f"the code runs off its end after {program.quote(index)}: add an EXIT"
+            yield program.finding("error", "runs-off-end", index, message)
+
+
+def _entering(program: Program, reached: set[int], end: int) -> list[int]:
+    """The instructions that run into, or jump to, the end of the code."""
+    jumps = [
+        n
+        for n, targets in program.targets.items()
+        if end in targets and not program.effects[n].is_indirect
+    ]
+    last = [end - 1] if end and program.effects[end - 1].falls_through else []
+    return [index for index in (*jumps, *last) if index in reached and (index < end or not end)]

@@ -1,0 +1,101 @@
+"""The scheduler: control bits for instructions that stay in their order."""
+
+from collections.abc import Collection
+
+from sass121.hazards.code import Code
+from sass121.hazards.measured import Measured
+from sass121.hazards.pending import SCOREBOARD_DELAY
+from sass121.hazards.program import Program
+from sass121.hazards.scoreboards import assign_scoreboards
+from sass121.hazards.timed import DRAINED, cycles_of, dependences, latency_of
+from sass121.isa.control import MAX_STALL, REUSE_MASK, STALLS_WITHOUT_YIELD, Control
+
+_LONGEST_WITH_REUSE = STALLS_WITHOUT_YIELD[-1]
+_YIELDING_STALL = 4  # a warp that stalls this long lets another issue meanwhile
+_UNSCHEDULED = Control(yields=False, stall=SCOREBOARD_DELAY)
+
+
+def schedule(
+    code: Code, keep: Collection[int] = (), latencies: Measured | None = None
+) -> list[int]:
+    """The words with their control bits computed anew, but for those at the indices in `keep`.
+
+    Words that the tables do not know are kept too. What is kept may leave a hazard that no other
+    instruction can mend, so the result is worth a `check`.
+    """
+    program = Program(code, latencies)
+    kept = set(keep)
+    free = {n for n, effects in enumerate(program.effects) if effects.opcode and n not in kept}
+    for index in free:
+        program.controls[index] = _UNSCHEDULED
+    assign_scoreboards(program, free)
+    cycles = cycles_of(program)
+    for index in free:
+        cycles[index] = _least_cycles(program, index)
+    while _lengthen_stalls(program, free, cycles):
+        pass
+    words = list(code.words)
+    for index in free:
+        words[index] = _with_stall(program, index, cycles[index])
+    return words
+
+
+def _least_cycles(program: Program, index: int) -> int:
+    effects, control = program.effects[index], program.controls[index]
+    if index >= program.padding:
+        return DRAINED
+    if effects.transfer and program.leaves(index):
+        return MAX_STALL if program.longest_horizon <= MAX_STALL + 1 else DRAINED
+    cycles = effects.unit.stall or DRAINED
+    if cycles < SCOREBOARD_DELAY and index + 1 < program.size:
+        raised = {control.read_scoreboard, control.write_scoreboard}
+        waits = program.controls[index + 1].wait_mask
+        is_drain = program.effects[index + 1].drain is not None
+        if any(n is not None and (is_drain or waits >> n & 1) for n in raised):
+            return SCOREBOARD_DELAY
+    return cycles
+
+
+def _lengthen_stalls(program: Program, free: set[int], cycles: list[int]) -> bool:
+    """Mend each short gap as late as can be, where the cycles also serve the most other pairs."""
+    short = [
+        (found.second <= found.path[-1], found.second, need, found.path)
+        for found in dependences(program, cycles)
+        if found.gap < (need := latency_of(program, found).safe)
+    ]
+    changed = False
+    for _, _, need, path in sorted(short):
+        missing = need - sum(cycles[index] for index in path)
+        places = [index for index in reversed(path) if index in free]
+        if missing > 0 and places:
+            _spread(program, cycles, places, missing)
+            changed = True
+    return changed
+
+
+def _spread(program: Program, cycles: list[int], places: list[int], missing: int) -> None:
+    if missing > sum(MAX_STALL - cycles[index] for index in places):
+        cycles[places[0]] = DRAINED
+        return
+    for spare_reuse in (True, False):
+        for index in places:
+            limit = _LONGEST_WITH_REUSE if spare_reuse and _reuses(program, index) else MAX_STALL
+            added = max(0, min(missing, limit - cycles[index]))
+            cycles[index] += added
+            missing -= added
+
+
+def _reuses(program: Program, index: int) -> bool:
+    return bool(program.code.words[index] & REUSE_MASK)
+
+
+def _with_stall(program: Program, index: int, cycles: int) -> int:
+    effects, word = program.effects[index], program.code.words[index]
+    stall = 0 if cycles == DRAINED else cycles
+    is_arithmetic = effects.unit.timing == "fixed" and effects.unit.stall == 1
+    yields = stall not in STALLS_WITHOUT_YIELD or (
+        is_arithmetic and stall >= _YIELDING_STALL and not _reuses(program, index)
+    )
+    if yields:
+        word &= ~REUSE_MASK  # the flags have no encoding together with a yield
+    return program.controls[index]._replace(yields=yields, stall=stall).apply(word)

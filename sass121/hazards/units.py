@@ -1,0 +1,70 @@
+"""Which unit executes an instruction. `data/units.txt` explains the fields."""
+
+from collections.abc import Iterable
+from functools import cache
+from typing import NamedTuple
+
+from sass121.hazards.datafile import read_blocks
+
+
+class Unit(NamedTuple):
+    name: str
+    timing: str
+    like: str
+    late: tuple[str, ...]
+    sources: str | None
+    results: str | None
+    stall: int
+    halves: bool
+    matrix: bool
+    counted: bool
+    awaits: bool
+    signals: str | None
+    commits: str | None
+
+    @property
+    def needs_stalls(self) -> bool:
+        return self.timing in ("fixed", "unknown")
+
+
+class Units:
+    """The units of one target."""
+
+    def __init__(self, tag: str) -> None:
+        self.by_name: dict[str, Unit] = {}
+        self.members: dict[str, list[tuple[frozenset[str], Unit]]] = {}
+        for (_, name, timing, *options), lines in read_blocks("units.txt", tag):
+            unit = self.by_name[name] = _parse_unit(name, timing, options)
+            for mnemonic, *modifiers in (word.split(".") for line in lines for word in line):
+                self.members.setdefault(mnemonic, []).append((frozenset(modifiers), unit))
+        for candidates in self.members.values():
+            candidates.sort(key=lambda candidate: -len(candidate[0]))
+        self.unknown = self.by_name["unknown"]
+
+    def find(self, mnemonic: str, modifiers: Iterable[str]) -> Unit:
+        for required, unit in self.members.get(mnemonic, ()):
+            if required.issubset(modifiers):
+                return unit
+        return self.unknown
+
+
+get_units = cache(Units)
+
+
+def _parse_unit(name: str, timing: str, words: list[str]) -> Unit:
+    options = {key: value for key, _, value in (word.partition("=") for word in words)}
+    return Unit(
+        name=name,
+        timing=timing,
+        like=options.get("like", name),
+        late=() if timing == "fixed" else tuple(options.get("late", "R").split(",")),
+        sources=options.get("sources"),
+        results=options.get("results"),
+        stall=int(options.get("stall", 1)),
+        halves="halves" in options,
+        matrix="matrix" in options,
+        counted="counted" in options,
+        awaits="awaits" in options,
+        signals=options.get("signals"),
+        commits=options.get("commits"),
+    )
