@@ -1,13 +1,15 @@
-"""The records of `.nv.info` and `.nv.compat` sections. The names are those that cuobjdump prints."""
+"""The records of `.nv.info` and `.nv.compat` sections. The names are cuobjdump's."""
 
 import struct
-from collections.abc import Iterable, Sequence
+from collections.abc import Sequence
 from enum import IntEnum
 from typing import NamedTuple
 
 from sass121.cubin.elf import Section, corrupt, printable
+from sass121.errors import SassError
 
 FLAG, BYTE, HALF, SIZED = 1, 2, 3, 4  # a record's format
+MAX_PAYLOAD_BYTES = 0xFFFF
 _HEAD = struct.Struct("<BBH")
 
 
@@ -82,6 +84,22 @@ class Compat(IntEnum):
     CAN_FASTPATH_FINALIZE = 0x0B
 
 
+class RecordLayout(NamedTuple):
+    words: int = 1
+    address: int = 0  # which of them is the instruction's address
+
+
+INSTRUCTION_RECORDS: dict[int, RecordLayout] = {
+    **{info: RecordLayout() for info in Info if info.name.endswith("_OFFSETS")},
+    Info.ANNOTATIONS: RecordLayout(2, address=1),
+    Info.ATOM16_EMUL_INSTR_REG_MAP: RecordLayout(2),
+    Info.INDIRECT_BRANCH_TARGETS: RecordLayout(3),
+    Info.INSTR_REG_MAP: RecordLayout(3),
+    Info.MBARRIER_INSTR_OFFSETS: RecordLayout(4),
+    Info.UNUSED_LOAD_BYTE_OFFSET: RecordLayout(2),
+}
+
+
 class Attribute(NamedTuple):
     """A record holds `payload` if its format is SIZED, and `value` otherwise."""
 
@@ -124,7 +142,13 @@ def read_attributes(section: Section) -> list[Attribute]:
     return attributes
 
 
-def pack_attributes(attributes: Iterable[Attribute]) -> bytes:
+def pack_attributes(attributes: Sequence[Attribute]) -> bytes:
+    for attribute in attributes:
+        if len(attribute.payload) > MAX_PAYLOAD_BYTES:
+            raise SassError(
+                f"attribute {attribute.id:#x} needs {len(attribute.payload)} bytes, "
+                f"and a cubin allows {MAX_PAYLOAD_BYTES}"
+            )
     return b"".join(
         [
             _HEAD.pack(form, identity, len(payload) if form == SIZED else value) + payload
@@ -133,14 +157,27 @@ def pack_attributes(attributes: Iterable[Attribute]) -> bytes:
     )
 
 
-def indirect_branches(attribute: Attribute) -> list[tuple[int, int, tuple[int, ...]]]:
-    """For each branch in INDIRECT_BRANCH_TARGETS: its address, a word of flags, its targets."""
-    words, position, branches = attribute.words, 0, []
-    while position < len(words):
-        start = position + 3
-        if start > len(words) or start + words[start - 1] > len(words):
-            raise corrupt("a list of indirect branch targets is cut short")
-        end = start + words[start - 1]
-        branches.append((words[position], words[position + 1], words[start:end]))
-        position = end
-    return branches
+def split_records(identity: int, words: Sequence[int]) -> list[range]:
+    """The positions of each record's words, in an attribute that has one for each instruction.
+
+    An indirect branch's record is its address, a word of flags, a count and that many targets.
+    """
+    records, start = [], 0
+    while start < len(words):
+        end = start + INSTRUCTION_RECORDS[identity].words
+        if identity == Info.INDIRECT_BRANCH_TARGETS and end <= len(words):
+            end += words[end - 1]
+        if end > len(words):
+            raise corrupt(f"the last record of EIATTR_{Info(identity).name} is cut short")
+        records.append(range(start, end))
+        start = end
+    return records
+
+
+def indirect_branches(attributes: Sequence[Attribute]) -> dict[int, tuple[int, ...]]:
+    lists = [a.words for a in attributes if a.id == Info.INDIRECT_BRANCH_TARGETS]
+    return {
+        words[record.start]: words[record.start + 3 : record.stop]
+        for words in lists
+        for record in split_records(Info.INDIRECT_BRANCH_TARGETS, words)
+    }

@@ -23,6 +23,7 @@ MERCURY_SYMTAB = 0x70000085
 # NOBITS, and what relocatable cubins use for global, local, shared and reserved shared memory.
 _TYPES_WITHOUT_DATA = frozenset((0, NOBITS, 0x70000007, 0x70000009, 0x7000000A, 0x70000015))
 WRITABLE, ALLOCATED, EXECUTABLE, INFO_LINK = 0x1, 0x2, 0x4, 0x40
+BARRIERS_IN_FLAGS = 0x1F << 20  # where CUDA 12's cubins for sm_90 keep a function's count
 FUNCTION_SYMBOL, SECTION_SYMBOL = 2, 3
 ENTRY_POINT = 0x10  # in a symbol's `other`
 
@@ -97,18 +98,18 @@ class RelocationEntry(NamedTuple):
 class Header(NamedTuple):
     ident: bytes
     type: int
-    machine: int
-    version: int
-    entry: int
-    segments_offset: int
-    sections_offset: int
-    flags: int
-    header_size: int
-    segment_size: int
-    segment_count: int
-    section_size: int
-    section_count: int
-    names_section: int
+    machine: int = CUDA_MACHINE
+    version: int = 1
+    entry: int = 0
+    segments_offset: int = 0
+    sections_offset: int = 0
+    flags: int = 0
+    header_size: int = HEADER.size
+    segment_size: int = SEGMENT_HEADER.size
+    segment_count: int = 0
+    section_size: int = SECTION_HEADER.size
+    section_count: int = 0
+    names_section: int = 0
 
 
 @dataclass

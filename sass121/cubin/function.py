@@ -8,11 +8,14 @@ from sass121.bits import unpack_words
 
 # Both targets keep the start of a block's shared memory for the system.
 RESERVED_SHARED_BYTES = 0x400
+MAX_REGISTERS = 255
 
 
 class Parameter(NamedTuple):
     offset: int  # from the first parameter
     size: int
+    space: int = 0  # of what a pointer points to, where the compiler recorded it
+    pointee_align: int = 0  # likewise, as a power of two
 
 
 class Relocation(NamedTuple):
@@ -45,6 +48,7 @@ class Function:
     barriers: int = 0
     max_threads: tuple[int, ...] | None = None
     required_threads: tuple[int, ...] | None = None
+    exits: tuple[int, ...] = ()  # the addresses of its EXIT instructions, as declared
     constant_banks: Mapping[int, bytes] = field(default_factory=dict)
     indirect_targets: Mapping[int, tuple[int, ...]] = field(default_factory=dict)
     relocations: tuple[Relocation, ...] = ()

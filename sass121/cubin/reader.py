@@ -121,8 +121,9 @@ def read_parameter(attribute: Attribute) -> tuple[int, Parameter]:
     if len(attribute.words) < 3:
         raise corrupt("a parameter's record is cut short")
     _, place, details = attribute.words[:3]
-    size = details >> 18 if attribute.id == Info.KPARAM_INFO else details & 0xFFFF
-    return place & 0xFFFF, Parameter(place >> 16, size)
+    if attribute.id == Info.KPARAM_INFO_V2:
+        return place & 0xFFFF, Parameter(place >> 16, details & 0xFFFF)
+    return place & 0xFFFF, Parameter(place >> 16, details >> 18, details >> 8 & 0xF, details & 0xFF)
 
 
 class Index:
@@ -160,6 +161,14 @@ class Index:
     def own_attributes(self, parts: Parts) -> list[Attribute]:
         return [] if parts.info is None else self.attributes[parts.info]
 
+    def bank_symbol(self, parts: Parts) -> int:
+        """The symbol of the section that holds a kernel's parameters, or 0."""
+        return self._section_symbols.get(parts.constants.get(0, -1), 0)
+
+    @cached_property
+    def _section_symbols(self) -> dict[int, int]:
+        return {s.section: n for n, s in enumerate(self.symbols) if s.kind == elf.SECTION_SYMBOL}
+
     def reserved_shared(self, parts: Parts) -> int:
         """How much of a shared section is the system's. Linking adds it."""
         size = 0 if parts.shared is None else self.file.sections[parts.shared].size
@@ -187,18 +196,14 @@ class Index:
             registers=counts.get(Info.REGCOUNT, code.info >> 24 or None),
             shared_size=shared - self.reserved_shared(parts),
             local_size=counts.get(Info.FRAME_SIZE, 0) if stack == _UNBOUNDED_STACK else stack,
-            barriers=barriers.value if barriers else code.flags >> 20 & 0x1F,
+            barriers=barriers.value if barriers else (code.flags & elf.BARRIERS_IN_FLAGS) >> 20,
             max_threads=sized.get(Info.MAX_THREADS),
             required_threads=sized.get(Info.REQNTID),
+            exits=sized.get(Info.EXIT_INSTR_OFFSETS, ()),
             constant_banks={
                 bank: sections[n].data for bank, n in (self.constants | parts.constants).items()
             },
-            indirect_targets={
-                address: targets
-                for attribute in attributes
-                if attribute.id == Info.INDIRECT_BRANCH_TARGETS
-                for address, _, targets in indirect_branches(attribute)
-            },
+            indirect_targets=indirect_branches(attributes),
             relocations=tuple(
                 Relocation(offset, kind, printable(self.symbol(symbol).name), addend)
                 for offset, kind, symbol, addend in parts.relocations

@@ -1,0 +1,106 @@
+"""A function as its source gives it: words, labels, marks and directives."""
+
+from dataclasses import dataclass, field
+from functools import cached_property
+
+from sass121.asm.parameters import Declared, declare
+from sass121.bits import WORD_BYTES, pack_words
+from sass121.cubin.function import MAX_REGISTERS
+from sass121.cubin.occupancy import MAX_THREADS, multiprocessor_of
+from sass121.errors import Diagnostic, InstructionError
+from sass121.isa.targets import Target
+from sass121.syntax.directive import Directive, suggest
+from sass121.syntax.source import Line, Token
+
+START, END = ".L_start", ".L_end"  # labels that every function has
+MAX_BARRIERS = 16
+MAX_LOCAL_BYTES = 512 * 1024
+DIRECTIVES = (".param", ".registers", ".shared", ".local", ".barriers", ".max_threads", ".fixed")
+
+
+def resource_limits(target: Target) -> dict[str, range]:
+    return {
+        ".registers": range(1, MAX_REGISTERS + 1),
+        ".shared": range(multiprocessor_of(target).block_shared_bytes + 1),
+        ".local": range(MAX_LOCAL_BYTES + 1),
+        ".barriers": range(MAX_BARRIERS + 1),
+    }
+
+
+def is_block_shape(threads: tuple[int, ...]) -> bool:
+    return len(threads) == 3 and 0 < threads[0] * threads[1] * threads[2] <= MAX_THREADS
+
+
+@dataclass
+class Draft:
+    name: str
+    line: Line  # where it starts
+    is_declared: bool = True  # False for bare instructions, with no `.kernel`
+    is_kernel: bool = True
+    words: list[int] = field(default_factory=list)
+    lines: list[Line] = field(default_factory=list)  # one for each word
+    unscheduled: list[int] = field(default_factory=list)  # the indices of words with no prefix
+    labels: dict[str, int] = field(default_factory=dict)
+    marks: dict[str, list[int]] = field(default_factory=dict)  # by upper-case name
+    parameters: list[Declared] = field(default_factory=list)
+    resources: dict[str, int] = field(default_factory=dict)  # by directive
+    max_threads: tuple[int, ...] | None = None
+    fixed: list[tuple[Line, str]] = field(default_factory=list)  # why its code may not move
+    faults: list[Diagnostic] = field(default_factory=list)  # what `checked` refuses
+
+    @property
+    def size(self) -> int:
+        return len(self.words) * WORD_BYTES
+
+    @cached_property
+    def code(self) -> bytes:
+        """Only for a draft that has been read to its end."""
+        return pack_words(self.words)
+
+    def define(self, label: Token) -> None:
+        if label.text in self.labels:
+            raise InstructionError(f"label {label.text} is defined twice", label.offset)
+        self.labels[label.text] = self.size
+
+    def find(self, label: str) -> int | None:
+        """A label's address. Case counts only between labels that differ in nothing else."""
+        address = self.labels.get(label)
+        return self._other_spellings.get(label.lower()) if address is None else address
+
+    def address_of(self, label: str, offset: int) -> int:
+        address = self.find(label)
+        if address is None:
+            message = f"label {label} is not defined{suggest(label, self.labels)}"
+            raise InstructionError(message, offset)
+        return address
+
+    def apply(self, directive: Directive, line: Line, target: Target) -> None:
+        """One of DIRECTIVES."""
+        if directive.name == ".param":
+            self.parameters += declare(directive, self.parameters)
+        elif directive.name == ".fixed":
+            self.fixed.append((line, directive.expect(1)[0].name("the reason")))
+        elif directive.name == ".max_threads":
+            self._limit_threads(directive)
+        elif directive.name in self.resources:
+            raise directive.error(f"{directive.name} is given twice")
+        else:
+            allowed = resource_limits(target)[directive.name]
+            self.resources[directive.name] = directive.expect(1)[0].number(directive.name, allowed)
+
+    def _limit_threads(self, directive: Directive) -> None:
+        if self.max_threads:
+            raise directive.error(".max_threads is given twice")
+        allowed = range(1, MAX_THREADS + 1)
+        given = [argument.number("a block's size", allowed) for argument in directive.expect(1, 3)]
+        self.max_threads = (*given, 1, 1)[:3]
+        if not is_block_shape(self.max_threads):
+            shape = " x ".join(map(str, given))
+            raise directive.error(f"{shape} threads are more than the limit of {MAX_THREADS}")
+
+    @cached_property
+    def _other_spellings(self) -> dict[str, int | None]:
+        found: dict[str, int | None] = {}
+        for label, address in self.labels.items():
+            found[label.lower()] = None if label.lower() in found else address
+        return {self.name.lower(): 0, START.lower(): 0, END.lower(): self.size, **found}

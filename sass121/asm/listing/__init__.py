@@ -1,0 +1,1 @@
+"""Listings: a whole cubin as text, with its code first and the rest of the file after it."""

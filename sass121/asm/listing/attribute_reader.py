@@ -1,0 +1,101 @@
+"""Reads `.attribute` lines."""
+
+from collections.abc import Mapping
+
+from sass121.asm.draft import Draft
+from sass121.asm.listing.blocks import Item, named_number
+from sass121.asm.listing.format import ATTRIBUTE_FORMATS, ATTRIBUTE_IDS, AUTO
+from sass121.asm.report import Report
+from sass121.cubin import Function
+from sass121.cubin.attributes import (
+    INSTRUCTION_RECORDS,
+    MAX_PAYLOAD_BYTES,
+    SIZED,
+    Attribute,
+    Info,
+    split_records,
+)
+from sass121.cubin.resources import symbol_attributes
+from sass121.syntax.directive import U8, U16, Argument, Directive
+
+
+def is_auto(argument: Argument) -> bool:
+    return argument.kind == "NAME" and argument.text.lower() == AUTO
+
+
+def value_of(argument: Argument, draft: Draft | None) -> int:
+    """A 32-bit number, or the address of a label in the function that the section belongs to."""
+    if argument.kind != "REFERENCE":
+        return argument.number("a value")
+    if draft is None:
+        raise argument.error(f"label {argument.text} is in no function of this section")
+    return draft.address_of(argument.text, argument.offset)
+
+
+def marked_addresses(mark: Argument, draft: Draft | None, item: Item, report: Report) -> list[int]:
+    """A deleted instruction takes its records along, and a copied one gets copies."""
+    if draft is None:
+        raise mark.error(f"mark {mark.text} is in no function of this section")
+    addresses = draft.marks.get(mark.text.upper(), [])
+    if not addresses:
+        message = f"no instruction has the mark {mark.text} any more, so this record is dropped"
+        report.warning(item.line, message, mark.offset)
+    return addresses
+
+
+def identity_of(directive: Directive, section_type: int) -> int:
+    if directive.name != ".attribute":
+        raise directive.error(f"{directive.name} cannot stand among attributes")
+    name = directive.expect(1, MAX_PAYLOAD_BYTES, (*ATTRIBUTE_FORMATS, "data"))[0]
+    return named_number(name, ATTRIBUTE_IDS[section_type], "attribute", U8)
+
+
+def automatic_for_symbol(
+    directive: Directive, identity: int, by_symbol: Mapping[int, Function]
+) -> Attribute:
+    _, argument, _ = directive.expect(3)
+    symbol = argument.number("a symbol's number")
+    derived = symbol_attributes(by_symbol[symbol], symbol) if symbol in by_symbol else {}
+    if identity not in derived:
+        raise argument.error(f"no directive of a listed function gives this for symbol {symbol}")
+    return derived[identity]
+
+
+def explicit(item: Item, identity: int, draft: Draft | None, report: Report) -> list[Attribute]:
+    """The attribute as written; none if all its instructions are gone."""
+    directive = item.directive
+    values = directive.arguments[1:]
+    if len(directive.options) + bool(values) > 1:
+        raise directive.error("an attribute has one of: words, flag=, byte=, half=, data=")
+    for key, argument in directive.options.items():
+        if key == "data":
+            return [Attribute(identity, SIZED, 0, argument.hex_bytes())]
+        return [Attribute(identity, ATTRIBUTE_FORMATS[key], argument.number(key, U16))]
+    words = [0 if value.kind == "NAME" else value_of(value, draft) for value in values]
+    if all(value.kind != "NAME" for value in values):
+        return [Attribute.of(identity, *words)]
+    expanded: list[int] = []
+    for record, position in _records(directive, identity, words):
+        for address in marked_addresses(values[position], draft, item, report):
+            words[position] = address
+            is_mask = identity == Info.COOP_GROUP_MASK_REGIDS
+            expanded += words[record.start + is_mask : record.stop]
+            if 4 * len(expanded) > MAX_PAYLOAD_BYTES:
+                raise directive.error(f"an attribute may have at most {MAX_PAYLOAD_BYTES} bytes")
+    return [Attribute.of(identity, *expanded)] if expanded else []
+
+
+def _records(directive: Directive, identity: int, words: list[int]) -> list[tuple[range, int]]:
+    """The positions of each record's words, and of its mark."""
+    if identity == Info.COOP_GROUP_MASK_REGIDS:
+        records = [(range(start, start + 2), start) for start in range(0, len(words) - 1, 2)]
+    elif identity in INSTRUCTION_RECORDS:
+        address = INSTRUCTION_RECORDS[identity].address
+        records = [(record, record[address]) for record in split_records(identity, words)]
+    else:
+        records = []
+    marks = {position for _, position in records}
+    for position, value in enumerate(directive.arguments[1:]):
+        if (value.kind == "NAME") != (position in marks):
+            raise value.error(f"expected {'a mark' if position in marks else 'a number'} here")
+    return records

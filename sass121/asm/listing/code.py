@@ -1,0 +1,158 @@
+"""Writes the functions of a listing."""
+
+import re
+from collections.abc import Iterator
+from dataclasses import replace
+
+from sass121.asm.draft import END, START, is_block_shape, resource_limits
+from sass121.asm.parameters import describe
+from sass121.asm.references import find_references, may_hold_address
+from sass121.asm.resources import find_exits
+from sass121.bits import WORD_BYTES, format_word
+from sass121.codec import Codec
+from sass121.cubin import Function
+from sass121.errors import InstructionError
+from sass121.isa.targets import Target
+from sass121.syntax.directive import quote
+from sass121.syntax.source import terminal
+
+INDENT = "    "
+_LAST_NUMBER = re.compile(r"^([^{]*[ ,])-?0x[0-9a-f]+")
+
+
+def spell(name: str) -> str:
+    return name if terminal("NAME").fullmatch(name) and name[0] != "." else quote(name)
+
+
+def with_label(text: str, label: str) -> str:
+    """An instruction with a label in place of its last number."""
+    return _LAST_NUMBER.sub(lambda match: f"{match[1]}`({label})", text, count=1)
+
+
+class Lines:
+    """The line of each distinct word, made once for a whole cubin."""
+
+    def __init__(self, codec: Codec) -> None:
+        self.codec = codec
+        self.of_word: dict[int, str] = {}
+        self.with_address: set[int] = set()
+        self.unknown: set[int] = set()
+
+    def learn(self, words: set[int]) -> None:
+        codec = self.codec
+        for word in words.difference(self.of_word):
+            try:
+                self.of_word[word] = f"{INDENT}{codec.line(word)} ;"
+            except InstructionError:
+                self.of_word[word] = f"{INDENT}.raw 0x{format_word(word)} ;"
+                self.unknown.add(word)
+            if may_hold_address(word, codec):
+                self.with_address.add(word)
+
+
+class FunctionListing:
+    """Whatever points into the function asks for a label or a mark before `write` is called."""
+
+    def __init__(self, function: Function, name: str, target: Target, lines: Lines) -> None:
+        self.name, self.target, self._lines = name, target, lines
+        self.size = len(function.code)
+        self.function = replace(
+            function,
+            exits=find_exits(function.code, lines.codec),
+            parameters_offset=target.parameters_offset,
+        )
+        self.resources = _resources(function, target)
+        self.has_parameters = False
+        self._labels: dict[int, str] = {}
+        self._marks: dict[int, str] = {}
+        words = function.words
+        lines.learn(set(words))
+        self._candidates = [n for n, word in enumerate(words) if word in lines.with_address]
+        self.unknown = sum(word in lines.unknown for word in words) if lines.unknown else 0
+        starts = {symbol.name: symbol.address for symbol in function.symbols}
+        self.references = find_references(
+            words,
+            self._candidates,
+            lines.codec,
+            {relocation.offset for relocation in function.relocations},
+            {starts[r.symbol] + r.addend for r in function.relocations if r.symbol in starts},
+        )
+        self.obstacles = self.references.obstacles
+        self._name_subroutines(starts)
+
+    def is_place(self, address: int) -> bool:
+        return address % WORD_BYTES == 0 and 0 <= address <= self.size
+
+    def is_instruction(self, address: int) -> bool:
+        return self.is_place(address) and address < self.size
+
+    def label(self, address: int) -> str:
+        if address == self.size:
+            return END
+        return self._labels.setdefault(address, f".L_{address:04x}")
+
+    def reference(self, address: int) -> str:
+        return f"`({self.label(address)})"
+
+    def mark(self, address: int, note: str = "") -> str:
+        self._marks[address] = self._marks.get(address, "") + note
+        return _mark_name(address)
+
+    def write(self, addresses: bool) -> str:
+        body = self._instructions()
+        for address, note in self._marks.items():
+            comment = f"  //{note}" if note else ""
+            body[address // WORD_BYTES] += f" .mark {_mark_name(address)}{comment}"
+        if addresses:
+            body = [f"{line:79} // {n * WORD_BYTES:#06x}" for n, line in enumerate(body)]
+        for address, label in self._labels.items():
+            body[address // WORD_BYTES] = f"{label}:\n{body[address // WORD_BYTES]}"
+        return "\n".join([*self._directives(), *body])
+
+    def _name_subroutines(self, starts: dict[str, int]) -> None:
+        for name, address in starts.items():
+            if address and self.is_instruction(address) and spell(name) == name and len(name) < 900:
+                self._labels[address] = name
+
+    def _directives(self) -> Iterator[str]:
+        function = self.function
+        yield f"{'.kernel' if function.is_kernel else '.function'} {spell(self.name)}"
+        if self.has_parameters:
+            yield from describe(function.parameters, self.target)
+        yield from (f"{directive} {value}" for directive, value in self.resources.items())
+        if function.max_threads and is_block_shape(function.max_threads):
+            yield f".max_threads {', '.join(map(str, function.max_threads))}"
+        yield from (f".fixed {quote(obstacle)}" for obstacle in dict.fromkeys(self.obstacles))
+
+    def _instructions(self) -> list[str]:
+        lines, words, references = self._lines, self.function.words, self.references
+        body = list(map(lines.of_word.__getitem__, words))
+        labels = {
+            **{n: self.label(address) for n, address in references.targets.items()},
+            **{n: self.label(address) for n, address in references.return_addresses.items()},
+            **dict.fromkeys(references.based, START),
+        }
+        for index in {*self._candidates, *labels}:
+            word = words[index]
+            if word in lines.unknown:
+                continue
+            if index in labels:
+                body[index] = with_label(body[index], labels[index])
+            else:
+                body[index] = f"{INDENT}{lines.codec.line(word, index * WORD_BYTES)} ;"
+        return body
+
+
+def _mark_name(address: int) -> str:
+    return f"I_{address:04x}"
+
+
+def _resources(function: Function, target: Target) -> dict[str, int]:
+    values = {
+        ".registers": function.registers or 0,
+        ".shared": function.shared_size,
+        ".local": function.local_size,
+        ".barriers": function.barriers,
+    }
+    limits = resource_limits(target)
+    return {name: value for name, value in values.items() if value and value in limits[name]}

@@ -1,0 +1,118 @@
+"""Assembles a listing: finds what was edited, and makes the rest of the cubin follow."""
+
+from collections.abc import Sequence
+from dataclasses import replace
+from typing import NamedTuple
+
+from sass121.asm.draft import Draft
+from sass121.asm.listing.blocks import Block, DataBudget, reporting
+from sass121.asm.listing.format import digest
+from sass121.asm.listing.reader import FileReader
+from sass121.asm.report import Report
+from sass121.asm.resources import Usage, as_function, measure
+from sass121.codec import get_codec
+from sass121.cubin import Function
+from sass121.cubin.debug import move_debug_data
+from sass121.cubin.editing import (
+    MERCURY_WARNING,
+    set_counts_in_header,
+    set_shared_size,
+    strip_mercury,
+)
+from sass121.cubin.elf import printable
+from sass121.cubin.layout import write_elf
+from sass121.cubin.moves import Moves, outline
+from sass121.cubin.reader import Index
+from sass121.errors import SassError
+from sass121.isa.targets import Target
+
+
+class Edits(NamedTuple):
+    """By the names of functions."""
+
+    changed: set[str]
+    moved: dict[str, Moves]
+
+
+def find_edits(
+    drafts: Sequence[Draft], origins: Sequence[Block], report: Report, budget: DataBudget
+) -> Edits:
+    """A function whose `.origin` is gone counts as changed throughout."""
+    known: dict[str, tuple[int, bytes]] = {}
+    for block in origins:
+        with reporting(report, block.line):
+            name = block.directive.expect(1, 1, ["digest"])[0].name("a function")
+            opcodes = b"".join([budget.read(item.directive) for item in block.items])
+            known[name] = (block.directive.option("digest"), opcodes)
+    edits = Edits(set(), {})
+    for draft in drafts:
+        old_digest, opcodes = known.get(draft.name, (None, b""))
+        if draft.unscheduled or digest(draft.code, draft.resources) != old_digest:
+            edits.changed.add(draft.name)
+            moves = Moves(opcodes, outline(draft.code))
+            if moves.has_moved:
+                edits.moved[draft.name] = moves
+                for line, reason in draft.fixed:
+                    report.error(
+                        line,
+                        f"instructions were moved, and this cannot follow: {printable(reason)}",
+                    )
+    return edits
+
+
+def assemble_file(reader: FileReader, edits: Edits, target: Target, keep_mercury: bool) -> bytes:
+    report, file, drafts = reader.report, reader.file, reader.drafts
+    edited = {number for number, draft in drafts.items() if draft.name in edits.changed}
+    reader.read_contents({n: _function(d, target, n in edited, report) for n, d in drafts.items()})
+    report.raise_errors()
+    index = Index(file)
+    _cover_callees(reader.functions, index, edited)
+    reader.read_attributes(index, edited)
+    report.raise_errors()
+    if moves := {n: edits.moved[d.name] for n, d in drafts.items() if d.name in edits.moved}:
+        move_debug_data(file, moves)
+    for number, function in reader.functions.items():
+        set_counts_in_header(file.sections[number], function)
+    if not keep_mercury:
+        strip_mercury(file)
+    elif edited and any(section.is_mercury for section in file.sections):
+        report.warning(drafts[min(edited)].line, MERCURY_WARNING)
+    for number, draft in drafts.items():
+        if ".shared" in draft.resources:
+            set_shared_size(index, index.parts[number], draft.resources[".shared"])
+    return write_elf(file)
+
+
+def _function(draft: Draft, target: Target, is_edited: bool, report: Report) -> Function:
+    """The counts of an edited function only ever grow: its callers and callees may need them."""
+    if not is_edited:
+        return as_function(draft, target, Usage(0, 0, False))
+    usage = measure(draft.words, get_codec(target.name))
+    function = as_function(draft, target, usage)
+    declared = function.registers or 0
+    registers = declared if usage.sets_own_registers else max(declared, usage.registers)
+    if registers > declared:
+        report.warning(draft.line, f"the register count grows from {declared} to {registers}")
+    return replace(function, registers=registers, barriers=max(function.barriers, usage.barriers))
+
+
+def _cover_callees(functions: dict[int, Function], index: Index, edited: set[int]) -> None:
+    """A kernel's counts are those of all it calls, and it calls other sections by relocation."""
+    callees = [functions[number] for number in edited if not functions[number].is_kernel]
+    if not callees:
+        return
+    registers = max(callee.registers or 0 for callee in callees)
+    barriers = max(callee.barriers for callee in callees)
+    for number, parts in index.parts.items():
+        if index.is_kernel(parts) and parts.relocations:
+            if number not in functions:
+                raise SassError(
+                    f"kernel {printable(index.name(parts))} may call an edited function, "
+                    "so it must be listed too, and not kept as data"
+                )
+            kernel = functions[number]
+            functions[number] = replace(
+                kernel,
+                registers=max(kernel.registers or 0, registers),
+                barriers=max(kernel.barriers, barriers),
+            )

@@ -1,0 +1,81 @@
+"""What the writer and the reader of listings agree on."""
+
+from hashlib import blake2b
+
+from sass121.cubin import elf
+from sass121.cubin.attributes import BYTE, FLAG, HALF, Compat, Info
+
+VERSION = 1
+AUTO = "auto"  # in place of what follows from a function's code and directives
+BANK_OF_PARAMETERS = ".nv.constant0."
+
+SECTION_TYPES = {
+    "NULL": 0,
+    "PROGBITS": elf.PROGBITS,
+    "SYMTAB": elf.SYMTAB,
+    "STRTAB": elf.STRTAB,
+    "RELA": elf.RELA,
+    "NOTE": elf.NOTE,
+    "NOBITS": elf.NOBITS,
+    "REL": elf.REL,
+    "CUDA_INFO": elf.CUDA_INFO,
+    "CUDA_CALLGRAPH": elf.CUDA_CALLGRAPH,
+    "CUDA_COMPAT_INFO": elf.CUDA_COMPAT,
+}
+RELOCATION_TYPES = {
+    "R_CUDA_32": 1,
+    "R_CUDA_64": 2,
+    "R_CUDA_G32": 3,
+    "R_CUDA_G64": 4,
+    "R_CUDA_ABS32_32": 55,
+    "R_CUDA_ABS32_LO_32": 56,
+    "R_CUDA_ABS32_HI_32": 57,
+    "R_CUDA_ABS16_32": 59,
+    "R_CUDA_UNUSED_CLEAR64": 73,
+    "R_CUDA_ABS24_40": 74,
+    "R_CUDA_ABS55_16_34": 75,
+    "R_CUDA_UNIFIED": 102,
+    "R_CUDA_UNIFIED32_LO_32": 112,
+    "R_CUDA_UNIFIED32_HI_32": 113,
+    "R_CUDA_ABS56_16_34": 114,
+    "R_CUDA_CONST_FIELD22_37": 115,
+}
+ATTRIBUTE_IDS = {
+    elf.CUDA_INFO: {f"EIATTR_{info.name}": info.value for info in Info},
+    elf.CUDA_COMPAT: {f"EICOMPAT_ATTR_{compat.name}": compat.value for compat in Compat},
+}
+ATTRIBUTE_FORMATS = {"flag": FLAG, "byte": BYTE, "half": HALF}
+
+# The numeric options of `.elf`, `.section` and `.segment`: the field's name and its width in bits.
+HEADER_FIELDS = {
+    "type": 16,
+    "version": 32,
+    "entry": 64,
+    "flags": 32,
+    "header_size": 16,
+    "sections_offset": 64,
+    "section_count": 16,
+    "segments_offset": 64,
+    "segment_count": 16,
+    "segment_size": 16,
+    "names_section": 16,
+}
+SECTION_FIELDS = {
+    "flags": 64,
+    "address": 64,
+    "offset": 64,
+    "size": 64,
+    "link": 32,
+    "info": 32,
+    "align": 64,
+    "entry_size": 64,
+}
+SEGMENT_FIELDS = dict.fromkeys(elf.Segment._fields, 64) | {"type": 32, "flags": 32}
+SYMBOL_FIELDS = {"info": 8, "other": 8, "section": 16, "value": 64, "size": 64}
+PARAMETER_ATTRIBUTES = (Info.KPARAM_INFO, Info.CBANK_PARAM_SIZE, Info.PARAM_CBANK)
+
+
+def digest(code: bytes, resources: dict[str, int]) -> int:
+    """Tells whether a function is still as the listing found it."""
+    counts = f"{resources.get('.registers')} {resources.get('.barriers')}"
+    return int.from_bytes(blake2b(code + counts.encode(), digest_size=8).digest())

@@ -1,0 +1,75 @@
+"""What `info` reports of a function."""
+
+from collections import Counter
+from typing import Any
+
+from sass121.bits import WORD_BYTES
+from sass121.codec import get_codec
+from sass121.cubin import RESERVED_SHARED_BYTES, Function, Image
+from sass121.cubin.occupancy import occupancy
+from sass121.cubin.writer import CODE_ALIGN
+from sass121.isa.targets import Target
+
+
+def summarise(
+    function: Function,
+    image: Image,
+    threads: int | None = None,
+    dynamic_shared: int = 0,
+    with_code: bool = False,
+) -> dict[str, Any]:
+    """Plain data for JSON. With the function's words, it fills in a launch descriptor."""
+    target = image.target
+    summary: dict[str, Any] = {
+        "name": function.name,
+        "file": image.name,
+        "arch": target.name,
+        "is_kernel": function.is_kernel,
+        "instructions": len(function.code) // WORD_BYTES,
+        "code_size": len(function.code),
+        "code_align": CODE_ALIGN,
+        "registers": function.registers,
+        "barriers": function.barriers,
+        "shared_size": function.shared_size,
+        "reserved_shared_size": RESERVED_SHARED_BYTES,
+        "local_size": function.local_size,
+        "max_threads": function.max_threads,
+        "required_threads": function.required_threads,
+        "parameters_offset": function.parameters_offset,
+        "parameters_size": function.parameters_size,
+        "parameters": [{"offset": p.offset, "size": p.size} for p in function.parameters],
+        "constant_banks": _banks(function),
+        "driver_constants": _driver_constants(target),
+        "exit_offsets": function.exits,
+        "relocations": [relocation._asdict() for relocation in function.relocations],
+        "instruction_mix": _mix(function, target),
+        "occupancy": None,
+    }
+    if function.is_kernel and function.registers is not None:
+        summary["occupancy"] = occupancy(function, target, threads, dynamic_shared)._asdict()
+    if with_code:
+        summary["code"] = function.code.hex()
+    return summary
+
+
+def _banks(function: Function) -> list[dict[str, Any]]:
+    """The launcher fills bank 0; the others' contents are given."""
+    return [
+        {"bank": bank, "size": len(data), "data": data.hex() if bank else None}
+        for bank, data in sorted(function.constant_banks.items())
+    ]
+
+
+def _driver_constants(target: Target) -> dict[str, int]:
+    """Where code expects, in bank 0, what the driver would put there."""
+    return {
+        "block_size": target.block_size_offset,
+        "grid_size": target.block_size_offset + (0xC if target.tables == "sm_90" else 0x10),
+        "stack_pointer": target.stack_pointer_offset,
+        "global_descriptor": target.descriptor_offset,
+    }
+
+
+def _mix(function: Function, target: Target) -> dict[str, int]:
+    mnemonics = map(get_codec(target.name).mnemonic_of, function.words)
+    return dict(Counter(mnemonic or ".raw" for mnemonic in mnemonics).most_common())

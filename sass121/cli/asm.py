@@ -1,0 +1,107 @@
+"""`sass121 asm`."""
+
+from typing import TYPE_CHECKING
+
+import click
+
+from sass121.cli.common import arch_option, input_name, isa_option, read_input, write_output
+from sass121.errors import SassError
+
+if TYPE_CHECKING:
+    from sass121.asm import Program
+
+
+@click.command("asm")
+@click.argument("source")
+@click.option("-o", "--output", required=True, metavar="OUT", help="The file to write, or -.")
+@arch_option(default=None)
+@click.option(
+    "--format",
+    "form",
+    type=click.Choice(["cubin", "raw", "hex"]),
+    help="A cubin (the default), one kernel's bytes, or its words a line each.",
+)
+@click.option("-k", "--kernel", metavar="NAME", help="The kernel for raw or hex output.")
+@click.option("--no-check", is_flag=True, help="Do not look for hazards.")
+@click.option("--unchecked", is_flag=True, help="Let through what has an encoding but would fault.")
+@click.option("--latencies", metavar="FILE", help="Measured latencies, as `profile --json` prints.")
+@click.option("--strip-mercury", is_flag=True, help="Leave out a listing's Mercury sections.")
+@click.option("--carrier", is_flag=True, help="Put the code into a cubin that NVRTC makes.")
+@isa_option
+def command(
+    source: str,
+    output: str,
+    arch: str | None,
+    form: str | None,
+    kernel: str | None,
+    no_check: bool,
+    unchecked: bool,
+    latencies: str | None,
+    strip_mercury: bool,
+    carrier: bool,
+) -> None:
+    """Assemble a source, a listing from `disasm`, or text from cuobjdump or nvdisasm.
+
+    The target is --arch, or the source's own .arch, or sm_121.
+    """
+    from sass121.asm import build
+    from sass121.cubin import is_binary
+    from sass121.files import decode_text
+
+    wants_words = form in ("raw", "hex")
+    if (carrier and wants_words) or (kernel and not wants_words):
+        raise click.UsageError("--carrier is for cubins, and --kernel for --format raw or hex")
+    name, data = input_name(source), read_input(source)
+    if is_binary(data):
+        raise SassError(f"{name} is not source text; `sass121 disasm` lists machine code")
+    text = decode_text(data)
+    del data
+    measured = None
+    if latencies:
+        from sass121.hazards import load_latencies
+
+        measured = load_latencies(latencies)
+    program = build(
+        text,
+        arch,
+        name=name,
+        check=not no_check,
+        checked=not unchecked,
+        fragment=wants_words,
+        keep_mercury=not strip_mercury,
+        latencies=measured,
+    )
+    for warning in program.warnings:
+        click.echo(str(warning), err=True)
+    form = form or program.format
+    write_output(
+        output, _cubin(program, carrier) if form == "cubin" else _words(program, kernel, form)
+    )
+
+
+def _cubin(program: "Program", carrier: bool) -> bytes:
+    if not carrier:
+        return program.cubin
+    from sass121.chip.carrier import into_carrier
+
+    return into_carrier(program.cubin)
+
+
+def _words(program: "Program", kernel: str | None, form: str) -> bytes | str:
+    from sass121.bits import format_word
+    from sass121.cubin.reader import list_names
+
+    listed = [function for function in program.functions if function.name in program.positions]
+    chosen = [function for function in listed if kernel in (None, function.name)]
+    if len(chosen) != 1:
+        raise SassError(
+            f"{form} output holds one kernel: give --kernel one of {list_names(listed)}"
+        )
+    function = chosen[0]
+    if function.relocations:
+        click.echo(
+            f"sass121: warning: {function.name} has relocations; see `info --json`", err=True
+        )
+    return (
+        function.code if form == "raw" else "".join(f"{format_word(w)}\n" for w in function.words)
+    )

@@ -1,0 +1,91 @@
+"""`sass121 disasm`."""
+
+import os
+import sys
+from typing import TYPE_CHECKING
+
+import click
+
+from sass121.cli.common import arch_option, input_name, isa_option, read_input, write_output
+from sass121.errors import SassError
+from sass121.isa.targets import TARGETS
+
+if TYPE_CHECKING:
+    from sass121.cubin import Image
+
+
+@click.command("disasm")
+@click.argument("file")
+@click.option("-o", "--output", default="-", metavar="OUT", help="The file to write.")
+@arch_option(default=None)
+@click.option(
+    "-k",
+    "--kernel",
+    "kernels",
+    multiple=True,
+    metavar="NAME",
+    help="List only this kernel (a name or a shell pattern), and keep the others as data.",
+)
+@click.option("--cubin", metavar="NAME", help="One cubin of a library, such as 30.sm_121.")
+@click.option(
+    "--format", "form", type=click.Choice(["raw", "hex"]), help="Read FILE as bare words."
+)
+@click.option("--addresses", is_flag=True, help="Give each instruction's address in a comment.")
+@click.option("--code-only", is_flag=True, help="Leave out what only `asm` needs.")
+@click.option("--color/--no-color", default=None, help="By default, colour on a terminal.")
+@isa_option
+def command(
+    file: str,
+    output: str,
+    arch: str | None,
+    kernels: tuple[str, ...],
+    cubin: str | None,
+    form: str | None,
+    addresses: bool,
+    code_only: bool,
+    color: bool | None,
+) -> None:
+    """List a cubin, as text that `asm` turns back into the same file.
+
+    FILE may also be a fatbin, an executable, a library, or raw or hex words.
+    """
+    from sass121.asm.listing.writer import write_listing
+    from sass121.cubin import load
+    from sass121.cubin.elf import printable
+
+    images = _narrow(load(read_input(file), input_name(file), arch, kernels, form), cubin)
+    listings = [write_listing(image, addresses, code_only) for image in images]
+    if len(images) == 1:
+        text = listings[0].text
+    else:
+        pairs = zip(images, listings, strict=True)
+        text = "\n".join(f"// {printable(image.name)}\n{listing.text}" for image, listing in pairs)
+        _warn(f"{len(images)} cubins are listed; for `asm`, choose one with --kernel or --cubin")
+    if unknown := sum(listing.unknown_words for listing in listings):
+        _warn(f"{unknown} unknown word(s) are listed as .raw")
+    if color is None:
+        is_plain = os.environ.get("NO_COLOR") or os.environ.get("TERM") == "dumb"
+        color = output == "-" and sys.stdout.isatty() and not is_plain
+    if color:
+        from sass121.syntax.highlight import colour
+
+        text = colour(text)
+    write_output(output, text)
+
+
+def _narrow(images: "list[Image]", cubin: str | None) -> "list[Image]":
+    """The named cubin of a library, or else those for the first of our targets that it has."""
+    if cubin is not None:
+        names = [image.name.rpartition(":")[2] for image in images]
+        if cubin not in names:
+            raise SassError(f"there is no cubin {cubin!r}: there are {', '.join(names[:40])}")
+        return [images[names.index(cubin)]]
+    present = {image.target for image in images}
+    first = next(target.number for target in TARGETS.values() if target in present)
+    if others := sorted(target.name for target in present if target.number != first):
+        _warn(f"listing sm_{first}; the file also has {', '.join(others)}, which --arch chooses")
+    return [image for image in images if image.target.number == first]
+
+
+def _warn(message: str) -> None:
+    click.echo(f"sass121: warning: {message}", err=True)

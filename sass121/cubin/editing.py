@@ -1,0 +1,62 @@
+"""Changes to a cubin's resources and sections. `write_elf` then lays the file out again."""
+
+from dataclasses import replace
+
+from sass121.cubin import elf
+from sass121.cubin.elf import Elf, Section, printable
+from sass121.cubin.function import RESERVED_SHARED_BYTES, Function
+from sass121.cubin.layout import WRITE, align_up
+from sass121.cubin.reader import EXECUTABLE_FILE, Index, Parts
+from sass121.cubin.writer import SHARED_ALIGN, shared_section
+from sass121.errors import SassError
+
+MERCURY_WARNING = (
+    "the cubin's Mercury sections still hold the old code, and a driver may build machine code "
+    "anew from them, above all on another chip than the cubin's target; "
+    "`asm --strip-mercury` removes them"
+)
+
+
+def strip_mercury(file: Elf) -> None:
+    """ptxas and nvlink put these sections last, so no other section changes its number."""
+    kept = [section for section in file.sections if not section.is_mercury]
+    if any(section.is_mercury for section in file.sections[: len(kept)]):
+        raise SassError("the Mercury sections cannot be removed: other sections follow them")
+    file.sections[:] = kept
+
+
+def set_counts_in_header(code: Section, function: Function) -> None:
+    """Older cubins repeat the counts of registers and barriers in the section's header."""
+    if 0 < code.info >> 24 < (function.registers or 0):
+        code.info = (function.registers or 0) << 24 | code.info & 0xFFFFFF
+    if 0 < code.flags & elf.BARRIERS_IN_FLAGS < function.barriers << 20:
+        code.flags = code.flags & ~elf.BARRIERS_IN_FLAGS | function.barriers << 20
+
+
+def set_shared_size(index: Index, parts: Parts, size: int) -> None:
+    file = index.file
+    old_size = 0 if parts.shared is None else file.sections[parts.shared].size
+    if size == old_size - index.reserved_shared(parts):
+        return
+    if file.header.type != EXECUTABLE_FILE:
+        name = printable(index.name(parts))
+        raise SassError(f"the shared memory of {name} is laid out by the linker, from its symbols")
+    if parts.shared is None:
+        parts.shared = _add_shared_section(file, index.name(parts), parts.section)
+    section = file.sections[parts.shared]
+    section.size = RESERVED_SHARED_BYTES + size
+    growth = align_up(section.size, SHARED_ALIGN) - align_up(old_size, SHARED_ALIGN)
+    for number, segment in reversed(list(enumerate(file.segments))):
+        if segment.flags & WRITE and 0 <= section.offset - segment.offset <= segment.size:
+            file.segments[number] = segment._replace(memory=max(segment.memory + growth, 0))
+            break
+
+
+def _add_shared_section(file: Elf, name: str, code: int) -> int:
+    names = file.section(file.header.names_section)
+    neighbours = [s for s in file.sections if s.name.startswith(".nv.shared.")]
+    offset = (neighbours[-1] if neighbours else file.sections[code]).offset
+    section = replace(shared_section(name, code), offset=offset, name_offset=len(names.data))
+    names.data += section.name.encode("latin-1") + b"\0"
+    file.sections.append(section)
+    return len(file.sections) - 1

@@ -1,0 +1,73 @@
+"""Theoretical occupancy, by the rules and limits of the CUDA toolkit's occupancy calculator."""
+
+from math import prod
+from typing import NamedTuple
+
+from sass121.cubin.function import RESERVED_SHARED_BYTES, Function
+from sass121.cubin.layout import align_up
+from sass121.isa.targets import Target
+
+WARP_THREADS = 32
+MAX_THREADS = 1024
+_PARTITIONS = 4  # each has its own quarter of the registers
+_PARTITION_REGISTERS = 16384
+_REGISTER_UNIT = 256
+_SHARED_UNIT = 128
+
+
+class Multiprocessor(NamedTuple):
+    warps: int
+    blocks: int
+    barriers: int
+    shared_bytes: int
+
+    @property
+    def block_shared_bytes(self) -> int:
+        return self.shared_bytes - RESERVED_SHARED_BYTES
+
+
+_MULTIPROCESSORS = {
+    "sm_121": Multiprocessor(warps=48, blocks=24, barriers=24, shared_bytes=100 * 1024),
+    "sm_90": Multiprocessor(warps=64, blocks=32, barriers=64, shared_bytes=228 * 1024),
+}
+
+
+class Occupancy(NamedTuple):
+    threads: int  # in a block
+    blocks: int  # on one multiprocessor at once
+    warps: int
+    fraction: float
+    limited_by: tuple[str, ...]
+
+
+def multiprocessor_of(target: Target) -> Multiprocessor:
+    return _MULTIPROCESSORS[target.tables]
+
+
+def occupancy(
+    kernel: Function, target: Target, threads: int | None = None, dynamic_shared: int = 0
+) -> Occupancy:
+    """With no `threads`: for the kernel's declared block, or else the largest of the best."""
+    declared = prod(kernel.required_threads or kernel.max_threads or (0,))
+    if threads := threads or declared:
+        return _occupancy(kernel, multiprocessor_of(target), threads, dynamic_shared)
+    sizes = range(MAX_THREADS, 0, -WARP_THREADS)
+    choices = (occupancy(kernel, target, size, dynamic_shared) for size in sizes)
+    return max(choices, key=lambda choice: choice.warps)
+
+
+def _occupancy(kernel: Function, chip: Multiprocessor, threads: int, dynamic: int) -> Occupancy:
+    warps = -(-threads // WARP_THREADS)
+    warp_registers = align_up((kernel.registers or 1) * WARP_THREADS, _REGISTER_UNIT)
+    shared = align_up(RESERVED_SHARED_BYTES + kernel.shared_size + dynamic, _SHARED_UNIT)
+    limits = {
+        "warps": chip.warps // warps if threads <= MAX_THREADS else 0,
+        "registers": _PARTITION_REGISTERS // warp_registers * _PARTITIONS // warps,
+        "shared memory": chip.shared_bytes // shared,
+        "blocks": chip.blocks,
+    }
+    if kernel.barriers:
+        limits["barriers"] = chip.barriers // kernel.barriers
+    blocks = min(limits.values())
+    limited_by = tuple(name for name, limit in limits.items() if limit == blocks)
+    return Occupancy(threads, blocks, blocks * warps, blocks * warps / chip.warps, limited_by)

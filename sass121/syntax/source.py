@@ -1,0 +1,261 @@
+"""Source text as lines, and a line as labels with a directive or an instruction.
+
+Lark takes a tenth of a millisecond a line. So lines are cut into tokens with the grammar's own
+terminals, and Lark parses each distinct sequence of token types once.
+"""
+
+import re
+import unicodedata
+from collections.abc import Iterator
+from functools import cache, lru_cache
+from typing import NamedTuple
+
+import lark
+
+from sass121.errors import Diagnostic, InstructionError, SourceError
+from sass121.syntax.directive import Argument, Directive, unquote
+from sass121.syntax.grammar import load_parser
+
+MAX_LINE_LENGTH = 1 << 20
+MAX_LINES = 1 << 24
+_SHOWN_LENGTH = 400
+
+# What word processors and web pages put in place of a space or a minus sign.
+_LOOKALIKES = str.maketrans(
+    dict.fromkeys("\v\f\x1a\xa0\u202f\u205f\u2060\u3000\ufeff", " ")
+    | dict.fromkeys(map(chr, range(0x2000, 0x200C)), " ")
+    | dict.fromkeys("\u2010\u2011\u2012\u2013\u2014\u2212", "-")
+)
+_PIECE = re.compile(r"[\w$.]+|\S")
+
+
+class Line(NamedTuple):
+    """`text` is what is assembled, and `original` is what the file has."""
+
+    text: str
+    file: str
+    number: int
+    original: str
+
+    def error(self, message: str, offset: int = 0, severity: str = "error") -> Diagnostic:
+        """A diagnostic for the piece of `text` that starts at or after `offset`."""
+        column = self._column(offset)
+        shown = self.original if column < _SHOWN_LENGTH else ""
+        if len(message) > 4 * _SHOWN_LENGTH:
+            message = f"{message[:_SHOWN_LENGTH]} ... {message[-_SHOWN_LENGTH:]}"
+        return Diagnostic(
+            self.file, self.number, column + 1, message, shown[: 2 * _SHOWN_LENGTH], severity
+        )
+
+    def _column(self, offset: int) -> int:
+        original = self.original.translate(_LOOKALIKES)
+        piece = _PIECE.search(self.text, offset)
+        if piece is None:
+            return min(len(self.text.rstrip()), len(original))
+        if original.startswith(piece[0], piece.start()):
+            return piece.start()
+        found = original.find(piece[0])  # an expansion has moved it
+        return found if found >= 0 else len(original) - len(original.lstrip())
+
+
+class Token(NamedTuple):
+    text: str
+    offset: int
+
+
+class Statement(NamedTuple):
+    labels: tuple[Token, ...]
+    directive: Directive | None
+    instruction: Token | None
+    mark: str | None
+
+
+class _Shape(NamedTuple):
+    """Which of a line's tokens play which part, by their positions."""
+
+    labels: tuple[int, ...]
+    directive: int | None
+    arguments: tuple[int, ...]
+    keys: tuple[int, ...]
+    instruction: int | None
+    mark: int | None
+
+
+def split_lines(text: str, file: str) -> list[Line]:
+    """Every line, with its comments blanked so that columns stay."""
+    if "\r" in text:
+        text = text.replace("\r\n", "\n").replace("\r", "\n")
+    if text.count("\n") > MAX_LINES:
+        message = f"the source has more than the limit of {MAX_LINES} lines"
+        raise SourceError([Diagnostic(file, 1, 1, message)])
+    originals = text.split("\n")
+    blanked = _blank_comments(text, file, originals)
+    if not blanked.isascii() or any(control in blanked for control in "\v\f\x1a"):
+        blanked = blanked.translate(_LOOKALIKES)
+    texts = originals if blanked == text else blanked.split("\n")
+    lines = [
+        Line(original if line == original else line, file, number, original)
+        for number, (line, original) in enumerate(zip(texts, originals, strict=True), 1)
+    ]
+    if max(map(len, originals)) > MAX_LINE_LENGTH:
+        message = f"the line is longer than the limit of {MAX_LINE_LENGTH} characters"
+        raise SourceError(x.error(message) for x in lines if len(x.original) > MAX_LINE_LENGTH)
+    return lines
+
+
+def parse_statement(text: str) -> Statement:
+    """Raises InstructionError, whose offset counts into `text`."""
+    tokens = list(_tokens(text))
+    kinds = tuple([token.lastgroup or "" for token in tokens])
+    shape = _shape(kinds)
+    if isinstance(shape, int):
+        raise _unexpected(text, tokens, shape)
+    directive = instruction = None
+    if shape.directive is not None:
+        directive = _directive(tokens, shape, tokens[shape.directive])
+    elif shape.instruction is not None:
+        instruction = _token(tokens[shape.instruction])
+        if not instruction.text.isascii():
+            position = next(n for n, c in enumerate(instruction.text) if not c.isascii())
+            raise _stray_character(text, instruction.offset + position)
+    labels = [_token(tokens[n]) for n in shape.labels]
+    return Statement(
+        tuple([Token(label[:-1], offset) for label, offset in labels]),
+        directive,
+        instruction,
+        None if shape.mark is None else tokens[shape.mark]["NAME"],
+    )
+
+
+def parse_directive(text: str) -> Directive:
+    directive = parse_statement(text).directive
+    if directive is None:
+        raise InstructionError("expected a directive")
+    return directive
+
+
+@cache
+def terminal(name: str) -> re.Pattern[str]:
+    """The pattern of one of the grammar's terminals."""
+    return re.compile(_parser().get_terminal(name).pattern.to_regexp())
+
+
+@cache
+def _parser() -> lark.Lark:
+    return load_parser("source.lark", ["line"])
+
+
+def _blank_comments(text: str, file: str, originals: list[str]) -> str:
+    def blank(match: re.Match[str]) -> str:
+        found = match[0]
+        if found[0] == '"':
+            return found
+        if not found.startswith("/*"):
+            return ""
+        if len(found) < 4 or not found.endswith("*/"):
+            row = text.count("\n", 0, match.start())
+            column = match.start() - text.rfind("\n", 0, match.start()) - 1
+            line = Line(originals[row], file, row + 1, originals[row])
+            raise SourceError([line.error("this comment is never closed with */", column)])
+        return "\n".join(" " * len(part) for part in found.split("\n"))
+
+    # An unclosed string takes the rest of its line, or each of its quotes would start a new scan.
+    strings = f'{terminal("STRING").pattern}|"[^\\n]*'
+    return re.sub(f"{strings}|{terminal('COMMENT').pattern}", blank, text)
+
+
+@cache
+def _lexers() -> tuple[re.Pattern[str], re.Pattern[str]]:
+    """One for the start of a line, and one for what follows a directive or an instruction."""
+
+    def any_of(*names: str) -> re.Pattern[str]:
+        choices = [f"(?P<{name}>{terminal(name).pattern})" for name in names]
+        return re.compile(rf"[ \t]*+(?:{'|'.join(choices)}|(?P<STRAY>[\s\S]+))")
+
+    return (
+        any_of("LABEL", "DIRECTIVE", "INSTRUCTION"),
+        any_of("NUMBER", "_COMMA", "STRING", "KEY", "REFERENCE", "_MARK", "NAME"),
+    )
+
+
+def _tokens(text: str) -> Iterator[re.Match[str]]:
+    start, rest = _lexers()
+    text = text.rstrip(" \t")
+    position = 0
+    while token := start.match(text, position):
+        yield token
+        position = token.end()
+        if token.lastgroup != "LABEL":
+            if position < len(text):
+                yield from rest.finditer(text, position)
+            return
+
+
+@lru_cache(maxsize=4096)
+def _shape(kinds: tuple[str, ...]) -> _Shape | int:
+    """The parts of a line with these token types, or the position at which Lark rejects it."""
+    parser = _parser().parse_interactive(start="line")
+    position = 0
+    try:
+        for position, kind in enumerate(kinds):
+            parser.feed_token(lark.Token(kind, str(position)))
+        position = len(kinds)
+        tree = parser.feed_eof()  # type: ignore[no-untyped-call]
+    except lark.UnexpectedInput:
+        return position
+
+    def own(rule: str, *types: str) -> tuple[int, ...]:
+        children = [child for node in tree.find_data(rule) for child in node.children]
+        return tuple(sorted(int(c) for c in children if getattr(c, "type", None) in types))
+
+    return _Shape(
+        own("line", "LABEL"),
+        next(iter(own("directive", "DIRECTIVE")), None),
+        own("directive", "NUMBER", "NAME", "STRING", "REFERENCE"),
+        own("option", "KEY"),
+        next(iter(own("line", "INSTRUCTION")), None),
+        next(iter(own("mark", "NAME")), None),
+    )
+
+
+def _token(match: re.Match[str]) -> Token:
+    kind = match.lastgroup or ""
+    return Token(match[kind], match.start(kind))
+
+
+def _directive(tokens: list[re.Match[str]], shape: _Shape, head: re.Match[str]) -> Directive:
+    options = {}
+    for position in shape.keys:
+        key = tokens[position]["KEY"].rstrip("= \t").lower()
+        if key in options:
+            raise InstructionError(f"{key} is given twice", tokens[position].start("KEY"))
+        options[key] = _argument(tokens[position + 1])
+    arguments = [_argument(tokens[position]) for position in shape.arguments]
+    return Directive(head["DIRECTIVE"].lower(), head.start("DIRECTIVE"), arguments, options)
+
+
+def _argument(match: re.Match[str]) -> Argument:
+    kind = match.lastgroup or ""
+    text, offset = match[kind], match.start(kind)
+    if kind == "NUMBER":
+        return Argument(kind, text, offset, int(text, 16 if "x" in text or "X" in text else 10))
+    if kind == "STRING":
+        return Argument(kind, unquote(text, offset), offset)
+    return Argument(kind, text[2:-1].strip() if kind == "REFERENCE" else text, offset)
+
+
+def _unexpected(text: str, tokens: list[re.Match[str]], position: int) -> InstructionError:
+    if position == len(tokens):
+        return InstructionError("the line ends too soon", len(text))
+    found, offset = _token(tokens[position])
+    if not (found[0].isascii() and found[0].isprintable()):
+        return _stray_character(text, offset)
+    if position and tokens[position - 1].lastgroup == "INSTRUCTION":
+        return InstructionError("text after the semicolon: write one instruction a line", offset)
+    return InstructionError(f"unexpected {found.split()[0][:40]!r}", offset)
+
+
+def _stray_character(text: str, offset: int) -> InstructionError:
+    character = text[offset]
+    name = unicodedata.name(character, "a control character")
+    return InstructionError(f"unexpected character U+{ord(character):04X} ({name})", offset)
