@@ -9,18 +9,10 @@ from typing import Any, NamedTuple
 import numpy as np
 from numpy.typing import NDArray
 
-from sass121.chip.parameters import Scalar, pack_scalar
+from sass121.chip.parameters import SCALAR_TYPES, Scalar, pack_number
 from sass121.errors import SassError
 from sass121.files import MAX_FILE_BYTES, read_bytes, write_atomically
 
-_KINDS = {"u": "uint", "s": "int", "f": "float"}
-_TYPES = {
-    name: np.dtype(f"{kind}{bits}")
-    for letter, kind in _KINDS.items()
-    for bits in (8, 16, 32, 64)
-    if (kind, bits) != ("float", 8)
-    for name in (f"{letter}{bits}", f"{kind}{bits}")
-}
 _NEW_ARRAY = re.compile(r"out:(.+):(\w+):([0-9]{1,18}(?:x[0-9]{1,18}){0,7})")
 
 
@@ -44,11 +36,11 @@ def parse_argument(text: str) -> Argument:
     if head == "out":
         return _new_array(text)
     if head == "inout":
-        return Argument(_load(rest), rest)
+        return Argument(load_array(rest), rest)
     if text.endswith(".npy"):
-        return Argument(_load(text))
+        return Argument(load_array(text))
     if rest:
-        return Argument(_typed_number(_type(head), _number(rest)))
+        return Argument(pack_number(_number(rest), _type(head), text))
     return Argument(_number(text))
 
 
@@ -62,7 +54,7 @@ def _new_array(text: str) -> Argument:
     return Argument(np.zeros(shape, dtype), match[1])
 
 
-def _load(path: str) -> NDArray[Any]:
+def load_array(path: str) -> NDArray[Any]:
     content = io.BytesIO(read_bytes(path))
     try:
         array: NDArray[Any] = np.lib.format.read_array(content, allow_pickle=False)
@@ -72,9 +64,9 @@ def _load(path: str) -> NDArray[Any]:
 
 
 def _type(name: str) -> np.dtype[Any]:
-    if name not in _TYPES:
+    if name not in SCALAR_TYPES:
         raise SassError(f"unknown type {name!r}: the types are u8 to u64, s8 to s64, f16 to f64")
-    return _TYPES[name]
+    return SCALAR_TYPES[name]
 
 
 def _number(text: str) -> int | float:
@@ -82,12 +74,3 @@ def _number(text: str) -> int | float:
         with suppress(ValueError):
             return parse(text)
     raise SassError(f"{text!r} is neither a number nor a .npy file")
-
-
-def _typed_number(dtype: np.dtype[Any], number: int | float) -> Scalar:
-    if dtype.kind == "f":
-        return pack_scalar(float(number), dtype.itemsize, f"a {dtype}")
-    limits = np.iinfo(dtype)
-    if isinstance(number, float) or not limits.min <= number <= limits.max:
-        raise SassError(f"{number} is no {dtype}: those are integers, {limits.min} to {limits.max}")
-    return pack_scalar(number, dtype.itemsize, f"a {dtype}")

@@ -1,6 +1,7 @@
 """A launch's arguments as the bytes of their parameters."""
 
 import struct
+from typing import Any
 
 import numpy as np
 
@@ -8,6 +9,14 @@ from sass121.errors import SassError
 
 Scalar = int | float | bytes | np.generic
 
+# By the names of `.param`, and by NumPy's.
+SCALAR_TYPES = {
+    name: np.dtype(f"{kind}{bits}")
+    for letter, kind in (("u", "uint"), ("s", "int"), ("f", "float"))
+    for bits in (8, 16, 32, 64)
+    if (kind, bits) != ("float", 8)
+    for name in (f"{letter}{bits}", f"{kind}{bits}")
+}
 _FLOAT_FORMATS = {2: "<e", 4: "<f", 8: "<d"}
 
 
@@ -26,3 +35,16 @@ def pack_scalar(value: object, size: int, name: str) -> bytes:
     except OverflowError:
         raise SassError(f"{value} does not fit the {size} bytes of {name}") from None
     raise SassError(f"{name} takes {size} bytes, which a {type(value).__name__} cannot fill")
+
+
+def pack_number(number: int | float, dtype: np.dtype[Any], name: str) -> bytes:
+    """A number as a value of that type, which must hold it."""
+    if dtype.kind == "f":
+        try:
+            return pack_scalar(float(number), dtype.itemsize, name)
+        except OverflowError:
+            raise SassError(f"the integer for {name} does not fit a float") from None
+    limits = np.iinfo(dtype)
+    if isinstance(number, float) or not limits.min <= number <= limits.max:
+        raise SassError(f"{name} takes an integer from {limits.min} to {limits.max}, not {number}")
+    return pack_scalar(number, dtype.itemsize, name)

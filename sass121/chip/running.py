@@ -1,6 +1,6 @@
 """One launch from start to end: on the GPU where there is one for it, else on the emulator."""
 
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from pathlib import Path
 from typing import Any, Literal, NamedTuple
 
@@ -10,7 +10,7 @@ from numpy.typing import NDArray
 from sass121.chip.device import DEFAULT_TIMEOUT, Buffer, Device, open_device
 from sass121.chip.isolation import Worker
 from sass121.chip.loading import Route, load_assembled
-from sass121.chip.parameters import pack_scalar
+from sass121.chip.parameters import SCALAR_TYPES, pack_number, pack_scalar
 from sass121.chip.properties import BLOCK_LIMIT, GRID_LIMIT, Shape, dimensions
 from sass121.cubin import Cubin, Function, is_binary, load, read_cubin
 from sass121.cubin.reader import list_names
@@ -73,7 +73,7 @@ def run(
     if not 0 < timeout <= MAX_TIMEOUT:
         raise SassError(f"a time-out of {timeout:g} s is outside 0 to {MAX_TIMEOUT:g}")
     device, why_no_gpu = _choose_device(backend, gpu)
-    cubins = _cubins(program, name, arch, device.arch if device else DEFAULT_ARCH)
+    cubins, types = _cubins(program, name, arch, device.arch if device else DEFAULT_ARCH)
     cubin = _choose_cubin(cubins, kernel, device)
     if device and not runs_on(cubin.target, device):
         why_no_gpu = f"the code is for {cubin.target.name}, and {device.name} is {device.arch}"
@@ -81,7 +81,7 @@ def run(
             raise MissingToolError(why_no_gpu)
         device = None
     function = cubin.kernel(kernel)
-    packed = _pack(function, arguments)
+    packed = _pack(function, types.get(function.name, ()), arguments)
     shape = dimensions("grid", grid, GRID_LIMIT), dimensions("block", block, BLOCK_LIMIT)
     launch = _Launch(cubin.data, function.name, packed, *shape, shared_bytes, timeout)
     if device:
@@ -114,19 +114,23 @@ def _choose_device(backend: Backend, index: int | None) -> tuple[Device | None, 
         return None, str(reason)
 
 
-def _cubins(program: str | bytes | Path, name: str, arch: str | None, default: str) -> list[Cubin]:
-    """A source is assembled for `arch`, for the target that it names, or else for `default`."""
+def _cubins(
+    program: str | bytes | Path, name: str, arch: str | None, default: str
+) -> tuple[list[Cubin], Mapping[str, Sequence[str]]]:
+    """The cubins, and the types of each kernel's parameters where a source declares them."""
     if isinstance(program, Path):
         program, name = read_bytes(program), str(program)
     if isinstance(program, bytes) and is_binary(program):
         cubins = [image.cubin for image in load(program, name, arch) if image.cubin]
         if not cubins:
             raise SassError(f"{name} holds bare words, which declare no parameters or registers")
-        return cubins
+        return cubins, {}
     from sass121.asm import build
 
     source = program if isinstance(program, str) else decode_text(program)
-    return [read_cubin(build(source, arch, name=name, default_arch=default).cubin)]
+    built = build(source, arch, name=name, default_arch=default)
+    types = {name: [p.type for p in declared] for name, declared in built.parameters.items()}
+    return [read_cubin(built.cubin)], types
 
 
 def _choose_cubin(cubins: list[Cubin], kernel: str | None, device: Device | None) -> Cubin:
@@ -140,7 +144,7 @@ def _choose_cubin(cubins: list[Cubin], kernel: str | None, device: Device | None
     return (runnable or having)[0]
 
 
-def _pack(function: Function, arguments: Sequence[object]) -> list[_Argument]:
+def _pack(function: Function, types: Sequence[str], arguments: Sequence[object]) -> list[_Argument]:
     """Scalars as bytes, and one private copy of each array, however often it is passed."""
     sizes = [parameter.size for parameter in function.parameters]
     if len(arguments) != len(sizes):
@@ -149,17 +153,22 @@ def _pack(function: Function, arguments: Sequence[object]) -> list[_Argument]:
     packed: list[_Argument] = []
     for number, (argument, size) in enumerate(zip(arguments, sizes, strict=True), 1):
         name = f"parameter {number} of {function.name}"
-        if not isinstance(argument, np.ndarray):
+        dtype = SCALAR_TYPES.get(types[number - 1]) if types else None
+        if isinstance(argument, np.ndarray):
+            _check_array(argument, size, name)
+            packed.append(copies.setdefault(id(argument), np.array(argument, order="C")))
+        elif dtype is not None and isinstance(argument, int | float):
+            packed.append(pack_number(argument, dtype, name))
+        else:
             packed.append(pack_scalar(argument, size, name))
-            continue
-        if size != _POINTER_BYTES:
-            raise SassError(f"{name} takes {size} bytes, so it is no pointer to an array")
-        if argument.dtype.hasobject or not argument.dtype.isnative:
-            raise SassError(f"{name} needs little-endian data, and its array is {argument.dtype}")
-        if id(argument) not in copies:
-            copies[id(argument)] = np.array(argument, order="C")
-        packed.append(copies[id(argument)])
     return packed
+
+
+def _check_array(array: NDArray[Any], size: int, name: str) -> None:
+    if size != _POINTER_BYTES:
+        raise SassError(f"{name} takes {size} bytes, so it is no pointer to an array")
+    if array.dtype.hasobject or not array.dtype.isnative:
+        raise SassError(f"{name} needs little-endian data, and its array is {array.dtype}")
 
 
 def _write_back(arguments: Sequence[object], results: Sequence[_Argument]) -> None:

@@ -90,6 +90,15 @@ class FakeDriver:
     def cuModuleLoadData(self, image):
         return OK, read_cubin(image)
 
+    def cuModuleGetFunctionCount(self, cubin):
+        return OK, len(cubin.kernels)
+
+    def cuModuleEnumerateFunctions(self, count, cubin):
+        return OK, cubin.kernels[:count]
+
+    def cuFuncGetName(self, kernel):
+        return OK, kernel.name.encode()
+
     def cuModuleGetFunction(self, cubin, name):
         """Loading is lazy, so a refusal comes only here."""
         status = self.CUresult.CUDA_ERROR_INVALID_IMAGE if self.refuses(cubin) else OK

@@ -74,7 +74,7 @@ def test_a_number_takes_the_type_that_the_source_declares():
     out = np.zeros(1, np.float32)
     run(STORE, out, 2, backend="cpu")
     assert out[0] == 2
-    with pytest.raises(SassError, match=r"parameter 4 of vecadd is u32, and 1\.0 is no integer"):
+    with pytest.raises(SassError, match=r"parameter 4 of vecadd takes an integer .* not 1\.0"):
         run(VECADD, out, out, out, 1.0, backend="cpu")
 
 

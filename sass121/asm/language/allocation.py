@@ -1,12 +1,13 @@
 """Giving named registers their numbers."""
 
-from collections.abc import Iterable
+from collections.abc import Iterable, Sequence
 from contextlib import suppress
 
+from sass121.asm.draft import Draft
 from sass121.asm.language.limits import MAX_NAMED_REGISTERS
 from sass121.asm.language.liveness import Cell, Liveness, Step
 from sass121.asm.language.statements import Kernel, Numbers
-from sass121.asm.language.uses import ALLOCATABLE, Trial, first_free
+from sass121.asm.language.uses import ALLOCATABLE, Use, first_free
 from sass121.asm.language.values import Part, Variable, describe
 from sass121.bits import WORD_BYTES
 from sass121.errors import Diagnostic, SourceError
@@ -29,22 +30,23 @@ class _Exhausted(Exception):
         self.variable = variable
 
 
-def allocate(kernel: Kernel, trial: Trial, target: Target) -> Numbers:
-    return _Allocation(kernel, trial, target).numbers()
+def allocate(kernel: Kernel, draft: Draft, uses: Sequence[Use], target: Target) -> Numbers:
+    """`draft` and `uses` come from a trial with stand-ins."""
+    return _Allocation(kernel, draft, uses, target).numbers()
 
 
 class _Allocation:
-    def __init__(self, kernel: Kernel, trial: Trial, target: Target) -> None:
+    def __init__(self, kernel: Kernel, draft: Draft, uses: Sequence[Use], target: Target) -> None:
         self._kernel = kernel
-        self._uses = trial.uses
-        self._labels = [address // WORD_BYTES for address in trial.draft.labels.values()]
-        self._program = Program(Code(trial.draft.words, target.name, fragment=True))
+        self._uses = uses
+        self._labels = [address // WORD_BYTES for address in draft.labels.values()]
+        self._program = Program(Code(draft.words, target.name, fragment=True))
         self._first_use: dict[Variable, int] = {}
         for index, statement in enumerate(kernel.instructions):
             for part in statement.parts:
                 self._first_use.setdefault(part.variable, index)
         self._available = dict(ALLOCATABLE)
-        if declared := trial.draft.resources.get(".registers"):
+        if declared := draft.resources.get(".registers"):
             self._available["R"] = range(declared - _SPARE_REGISTERS)
 
     def numbers(self) -> Numbers:

@@ -40,6 +40,10 @@ class Fields(NamedTuple):
         head = self.head.text.lower()
         return head[1:].partition(".")[0] if head.startswith(".") and head != ".raw" else None
 
+    def named_parts(self) -> list[Field]:
+        """Those of an instruction in which names may stand."""
+        return [*([self.guard] if self.guard else []), *self.operands()]
+
     def operands(self) -> Iterator[Field]:
         """The rest, split at the commas outside brackets."""
         offset, text = self.rest

@@ -15,9 +15,11 @@ from sass121.asm.language.scopes import Macro, Scope, is_reserved
 from sass121.asm.language.statements import Kernel, Origin, Span, Statement
 from sass121.asm.language.values import Parameter, Value, as_integer, as_number, describe
 from sass121.asm.parameters import declare
+from sass121.codec import get_codec
 from sass121.errors import Diagnostic, InstructionError, SassError, SourceError
 from sass121.files import read_text
 from sass121.isa.targets import Target
+from sass121.syntax.directive import suggest
 from sass121.syntax.source import Line, parse_directive, split_lines
 
 _PRELUDE = Path(__file__).with_name("prelude.sass")
@@ -110,10 +112,12 @@ class Expansion:
         return split_fields(line.text)
 
     def _plain_statement(self, fields: Fields, labels: tuple[str, ...]) -> None:
-        text, keyword = self._origin.line.text, fields.keyword
+        text, keyword, names = self._line.text, fields.keyword, self._scope.names
         is_instruction = keyword is None and bool(text[fields.start :].strip())
+        if is_instruction and not fields.head.text.isupper():
+            self._refuse_misspelt_macro(fields.head)
         if is_instruction or keyword in _SIZES:
-            spans = resolve(text, fields, self._scope.names)
+            spans = resolve(text, fields, names)
         else:
             spans = (Span(fields.start, (text[fields.start :],)),)
         if keyword == "kernel":
@@ -121,13 +125,19 @@ class Expansion:
             self._scope = self._scope.for_next_kernel()
         is_rewritten = len(spans) > 1 or labels != fields.labels
         statement = Statement(
-            self._origin, labels, spans, is_instruction, fields.has_prefix, is_rewritten
+            self._origin, labels, spans, is_instruction, fields.has_prefix, is_rewritten, names
         )
         if keyword in _SIZES and statement.parts:
             raise InstructionError(f".{keyword} takes numbers", fields.rest.offset)
         self.kernels[-1].add(statement)
         if keyword == "param":
             self._name_parameters(text)
+
+    def _refuse_misspelt_macro(self, head: Field) -> None:
+        if head.text.partition(".")[0].upper() in get_codec(self._target.name).table.entries:
+            return
+        if hint := suggest(head.text, self._scope.macros):
+            raise InstructionError(f"unknown macro or mnemonic {head.text}{hint}", head.offset)
 
     def _name_parameters(self, text: str) -> None:
         parameters = self.kernels[-1].parameters
@@ -139,8 +149,11 @@ class Expansion:
 
     def _const(self, _: Block, fields: Fields) -> None:
         with located(fields.rest):
-            name, node = parse(fields.rest.text, "constant")
-            self._scope.define(name, Evaluator(self._scope.names).evaluate(node), self._line)
+            name, _ = parse(fields.rest.text, "constant")
+        start = fields.rest.text.index("=") + 1
+        value = self._value(Field(fields.rest.offset + start, fields.rest.text[start:]))
+        with located(fields.rest):
+            self._scope.define(name, value, self._line)
 
     def _registers(self, _: Block, fields: Fields) -> None:
         self._produce(declare_registers(fields, self._scope, self._line))
@@ -156,8 +169,8 @@ class Expansion:
         operands, names = list(fields.operands()), macro.parameters
         if len(operands) != len(names):
             raise InstructionError(
-                f"{fields.head.text} takes {len(names)} arguments ({', '.join(names)}), "
-                f"not {len(operands)}",
+                f"{fields.head.text} takes {len(names)} argument{'s' * (len(names) != 1)} "
+                f"({', '.join(names)}), not {len(operands)}",
                 fields.head.offset,
             )
         arguments = {n: self._value(operand) for n, operand in zip(names, operands, strict=True)}

@@ -107,6 +107,9 @@ class Evaluator:
     def _binary(self, left_node: Node, symbol: str, right_node: Node) -> Value:
         left, right = self.evaluate(left_node), self.evaluate(right_node)
         if symbol in ("==", "!=") and not (_is_number(left) or _is_number(right)):
+            for node, other in ((left_node, right), (right_node, left)):
+                if isinstance(other, str) and node.data == "name":
+                    self._require_defined(*node.children)
             return int((pieces_of(left) == pieces_of(right)) == (symbol == "=="))
         if symbol == "+" and not (_is_number(left) and _is_number(right)):
             return _add_to_address(left, right)
@@ -163,6 +166,10 @@ class Evaluator:
         base, *rest = pieces_of(address)
         width = () if rest[:1] == [".64"] else (".64",)
         return join("desc[", DESCRIPTOR.whole, "][", base, *width, *rest, "]")
+
+    def _require_defined(self, name: Any) -> None:
+        if name not in self._names:
+            raise SassError(f"{name} is not a defined constant")
 
     def _is_list(self, name: str) -> bool:
         return isinstance(self._names.get(name), list)

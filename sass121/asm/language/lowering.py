@@ -4,6 +4,7 @@ from collections.abc import Iterable
 
 from sass121.asm.language.expansion import Expansion
 from sass121.asm.language.statements import Kernel, Numbers
+from sass121.asm.language.uses import Trial
 from sass121.errors import Diagnostic, SourceError
 from sass121.isa.targets import Target
 from sass121.syntax.source import Line
@@ -27,15 +28,18 @@ def expand(lines: Iterable[Line], target: Target) -> list[Line]:
 
 def _number_registers(kernel: Kernel, target: Target, errors: _Errors) -> Numbers:
     """After any error this only looks for more, as the assembler will not get to see them."""
-    if not (kernel.instructions if errors else any(s.parts for s in kernel.instructions)):
+    if not any(errors or statement.is_rewritten for statement in kernel.instructions):
         return {}
-    from sass121.asm.language.allocation import allocate
-    from sass121.asm.language.uses import Trial
-
+    has_names = any(statement.parts for statement in kernel.instructions)
     try:
         trial = Trial(kernel, target)
+        uses = list(trial.uses()) if has_names else []
         errors |= dict.fromkeys(map(tuple, trial.refusals))
-        return {} if errors else allocate(kernel, trial, target)
+        if errors or not has_names:
+            return {}
+        from sass121.asm.language.allocation import allocate
+
+        return allocate(kernel, trial.draft, uses, target)
     except SourceError as error:
         errors[error.diagnostics] = None
         return {}

@@ -1,14 +1,15 @@
 """Putting values in place of the names and expressions in a line."""
 
 import re
-from collections.abc import Iterator, Mapping
+from collections.abc import Collection, Iterator, Mapping
 from contextlib import contextmanager
 from functools import lru_cache
 
 from sass121.asm.language.arithmetic import FUNCTION_NAMES
-from sass121.asm.language.blocks import Field, Fields
+from sass121.asm.language.blocks import Field, Fields, split_fields
 from sass121.asm.language.expressions import Evaluator, MalformedError
 from sass121.asm.language.limits import MAX_TEXT_LENGTH
+from sass121.asm.language.scopes import is_reserved
 from sass121.asm.language.statements import Span
 from sass121.asm.language.values import Part, Piece, Value, describe, pieces_of
 from sass121.errors import InstructionError, SassError, SourceError
@@ -20,6 +21,7 @@ _COMPUTED = re.compile(
     r"|(?<![\w.])(?:0[xX][\da-fA-F]+|[\d.]+)\s*[-+|]\s*[\d(]"
     rf"|\b(?:{'|'.join(FUNCTION_NAMES)})\s*\("
 )
+_LOWER_CASE_WORDS = ("a", "c", "cx", "desc", "gdesc", "global", "gsb0", *FUNCTION_NAMES)
 _PASTE = re.compile(r"\$\{([^{}]*)\}")
 
 
@@ -59,13 +61,27 @@ def paste(text: str, names: Mapping[str, Value]) -> str:
 def resolve(text: str, fields: Fields, names: Mapping[str, Value]) -> tuple[Span, ...]:
     """All of a line after its labels. What needs no change stays as it was written."""
     spans, position = [], fields.start
-    for field in (*([fields.guard] if fields.guard else []), *fields.operands()):
+    for field in fields.named_parts():
         words, is_computed = _survey(field.text)
         if is_computed or any(word in names for word in words):
             spans.append(Span(position, (text[position : field.offset],)))
             spans.append(Span(field.offset, _pieces(field, names), is_verbatim=False))
             position = field.offset + len(field.text)
     return (*spans, Span(position, (text[position:].rstrip(),)))
+
+
+def undefined_name(text: str, names: Collection[str]) -> Field | None:
+    """The first word of an instruction that looks like a name, but is none."""
+    fields = split_fields(text)
+    if not fields.head.text.isupper():  # then the instruction set's own words look the same
+        return None
+    for field in fields.named_parts():
+        for match in _WORD.finditer(field.text):
+            word = match[0]
+            is_known = word in names or word in _LOWER_CASE_WORDS or is_reserved(word.upper())
+            if word.isidentifier() and not (word.isupper() or is_known or "`" in field.text):
+                return Field(field.offset + match.start(), word)
+    return None
 
 
 @lru_cache(maxsize=1 << 14)

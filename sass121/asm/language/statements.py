@@ -1,6 +1,6 @@
 """Statements whose names are resolved, but whose named registers have no numbers yet."""
 
-from collections.abc import Mapping
+from collections.abc import Collection, Mapping
 from dataclasses import dataclass, field
 from typing import NamedTuple
 
@@ -39,6 +39,7 @@ class Statement(NamedTuple):
     is_instruction: bool = False
     has_prefix: bool = False
     is_rewritten: bool = True
+    names: Collection[str] = ()  # those in force, for advice on a misspelt one
 
     @property
     def parts(self) -> list[Part]:

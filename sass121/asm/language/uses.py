@@ -8,8 +8,10 @@ import re
 from collections.abc import Iterator
 from typing import NamedTuple
 
+from sass121.asm.draft import Draft
 from sass121.asm.encoding import Encoder
 from sass121.asm.language.liveness import Cell
+from sass121.asm.language.operands import undefined_name
 from sass121.asm.language.statements import Kernel, Numbers, Statement
 from sass121.asm.language.values import Variable
 from sass121.asm.report import Report
@@ -17,6 +19,7 @@ from sass121.bits import WORD_BYTES
 from sass121.codec import Instruction, Register, get_codec
 from sass121.errors import Diagnostic, InstructionError, SourceError
 from sass121.isa.targets import Target
+from sass121.syntax.directive import suggest
 from sass121.syntax.source import Line
 
 Physical = tuple[str, int]
@@ -43,14 +46,19 @@ class Trial(Report):
         self.refusals: list[list[Diagnostic]] = []
         self._sources: dict[int, tuple[Statement, Numbers]] = {}  # by the identity of each line
         self._lines = [self._stand_in_line(statement) for statement in kernel.statements]
-        self.draft = Encoder(target, self).read(self._lines)[-1]
         self._codec = get_codec(target.name)
-        self.uses = list(self._find_uses())
+        drafts = Encoder(target, self).read(self._lines)
+        self.draft = drafts[-1] if drafts else Draft("", self._lines[0])
 
     def error(self, line: Line, message: str, offset: int = 0) -> None:
         statement, stand_ins = self._sources[id(line)]
-        message = _with_names(message, stand_ins)
-        self.refusals.append(statement.error_in_line(message, offset, stand_ins))
+        name = undefined_name(statement.origin.line.text, statement.names)
+        if name and not message.startswith(("label ", "unknown m")):
+            message = f"{name.text} is not declared{suggest(name.text, statement.names)}"
+            self.refusals.append(statement.origin.error(message, name.offset))
+        else:
+            message = _with_names(message, stand_ins)
+            self.refusals.append(statement.error_in_line(message, offset, stand_ins))
 
     def _stand_in_line(self, statement: Statement) -> Line:
         stand_ins = _stand_ins(statement)
@@ -58,7 +66,7 @@ class Trial(Report):
         self._sources[id(line)] = statement, stand_ins
         return line
 
-    def _find_uses(self) -> Iterator[Use]:
+    def uses(self) -> Iterator[Use]:
         for index, (line, word) in enumerate(zip(self.draft.lines, self.draft.words, strict=True)):
             try:
                 yield _find_use(
@@ -134,11 +142,12 @@ def _places(register: Register) -> list[Physical]:
 def _cells(statement: Statement, instruction: Instruction, first: Cell, span: int) -> list[Cell]:
     variable, start = first
     if start + span > variable.width:
-        opcode = ".".join((instruction.mnemonic, *instruction.modifiers))
-        where = f" from {variable.name}[{start}]" if start else ""
-        message = (
-            f"{opcode} uses {32 * span} bits{where}, "
-            f"but {variable.name} is declared with {32 * variable.width}"
-        )
-        raise SourceError(statement.error_at(variable, message))
-    return [(variable, start + n) for n in range(span)]
+        problem = f"{variable.name} is declared with {32 * variable.width}"
+    elif start % (4 if span > 2 else span):
+        problem = "those are not aligned"
+    else:
+        return [(variable, start + n) for n in range(span)]
+    opcode = ".".join((instruction.mnemonic, *instruction.modifiers))
+    where = f" from {variable.name}[{start}]" if start else ""
+    message = f"{opcode} uses {32 * span} bits{where}, but {problem}"
+    raise SourceError(statement.error_at(variable, message))

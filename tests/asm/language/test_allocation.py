@@ -105,7 +105,7 @@ def test_the_descriptor_is_loaded_once_before_a_loop_at_the_entry():
         (".reg a\nLDS.64 a, [RZ]", "2:8: error: LDS.64 uses 64 bits, but a is declared with 32"),
         (".reg.128 q\nLDS.64 q[1], [RZ]", "2:8: error: .*align"),
         (
-            ".pred p[8]\n.for q in p\nISETP.EQ.AND q, PT, RZ, RZ, PT\n.end\n.for q in p\n@q NOP\n.end",
+            ".pred p[8]\n.for q in p\nVOTE.ANY q, PT\n.end\n.for q in p\n@q NOP\n.end",
             r"no register is free for p\[7\]: all of P0 to P6",
         ),
         (".registers 3\n.reg a, b\nMOV a, 1\nMOV b, 2\nSTS [a], b", "no register is free for b"),

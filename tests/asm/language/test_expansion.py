@@ -2,14 +2,18 @@ import pytest
 
 from sass121.asm import assemble
 from sass121.asm.language import expand
+from sass121.asm.language.expansion import Expansion
 from sass121.errors import SourceError
 from sass121.isa.targets import get_target
 from sass121.syntax.source import split_lines
 
 
 def plain(source, arch="sm_121", name="k.sass"):
-    lines = expand(split_lines(source, name), get_target(arch))
-    return [" ".join(line.text.split()) for line in lines]
+    """The expansion alone, so that the instructions need not exist."""
+    expansion = Expansion(split_lines(source, name), get_target(arch))
+    assert not expansion.errors
+    statements = [statement for kernel in expansion.kernels for statement in kernel.statements]
+    return [" ".join(statement.line({}).text.split()) for statement in statements]
 
 
 def refusals(source, name="k.sass"):
@@ -200,7 +204,8 @@ def test_a_file_that_includes_itself_is_refused(tmp_path):
         ("global_index", 1, 1, "takes 1 argument (result), not 0"),
         ("globl_index R0", 1, 1, "global_index"),
         ("@P0 global_index R0", 1, 1, "takes no guard or prefix"),
-        (".reg long_name\nFADD long_name, RZ, tpyo", 2, 21, "tpyo"),
+        (".reg long_name\nFADD long_name, RZ, tpyo", 2, 21, "tpyo is not declared"),
+        (".reg.64 pair\nLDG.E R0, global[pari]", 2, 18, "did you mean pair?"),
         (".reg x\nMOV x, RZ\nBRA nowhere", 3, 5, "label nowhere is not defined"),
     ],
 )
