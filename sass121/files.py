@@ -3,6 +3,8 @@
 import codecs
 import os
 import stat
+from collections.abc import Callable
+from contextlib import suppress
 from pathlib import Path
 
 from sass121.errors import SassError
@@ -29,6 +31,25 @@ def cache_path(*parts: str) -> Path:
     """A path in the user's cache folder. Whatever is kept there can be made again."""
     base = os.environ.get("XDG_CACHE_HOME") or os.path.expanduser("~/.cache")
     return Path(base, "sass121", *parts)
+
+
+def cached_bytes(folder: str, key: object, make: Callable[[], bytes]) -> bytes:
+    """What `make` gave for this key in an earlier run, or gives now.
+
+    A file holds the bytes after their checksum, since damaged code would crash the process.
+    """
+    from hashlib import sha256  # slow to import, and the assembler has no use for it
+
+    path = cache_path(folder, sha256(repr(key).encode()).hexdigest())
+    with suppress(SassError):
+        stored = read_bytes(path)
+        if sha256(stored[32:]).digest() == stored[:32]:
+            return stored[32:]
+    content = make()
+    with suppress(OSError, SassError):  # a read-only cache only costs time
+        path.parent.mkdir(parents=True, exist_ok=True)
+        write_atomically(path, sha256(content).digest() + content)
+    return content
 
 
 def read_bytes(path: str | Path) -> bytes:

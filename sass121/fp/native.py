@@ -158,7 +158,9 @@ class Loop:
             place = self._element(buffer, stored, str(index))
             return self._scalar(f"load {element_type(stored)}, ptr {place}", stored)
 
-        return field(0).astype(dtype) if kind == "scalar" else field(0) + field(1) * self._position
+        if kind == "scalar":
+            return field(0).astype(dtype)
+        return field(0) + field(1) * where(self._is_live, self._position, 0)
 
     def _accumulator(self, dtype: DType) -> tuple[Any, Callable[[Any], None]]:
         """A vector that starts at zero and ends in a buffer: its value, and how to set it."""
@@ -267,5 +269,5 @@ def _as_buffer(argument: Argument, padded: int) -> NDArray[Any]:
         return np.array([argument])
     if argument.ndim != 1:
         raise TypeError("native code takes flat arrays")
-    missing = padded - len(argument)
-    return np.pad(argument, (0, missing)) if missing else np.ascontiguousarray(argument)
+    # Spare lanes repeat real inputs, since a loop in the function might not end for others.
+    return np.resize(argument, padded) if len(argument) < padded else np.ascontiguousarray(argument)

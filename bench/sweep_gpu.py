@@ -1,0 +1,61 @@
+"""Device time of GPU sweeps against the fused kernels of sweep_baseline.cu, and warm wall time.
+
+Needs a GPU and nvcc:  python bench/sweep_gpu.py
+"""
+
+import re
+import statistics
+import subprocess
+import sys
+import tempfile
+import time
+from dataclasses import replace
+from pathlib import Path
+
+from sass121.chip import open_device
+from sass121.numerics import Function, sweep
+from sass121.numerics.catalog import find_function, shipped_functions
+from sass121.toolkit.programs import run_program
+
+RUNS = 5
+
+
+def baseline_milliseconds(arch):
+    with tempfile.TemporaryDirectory() as folder:
+        program, source = Path(folder, "baseline"), Path(__file__).with_name("sweep_baseline.cu")
+        run_program("nvcc", "-O3", f"-arch={arch}", source, "-o", program)
+        output = subprocess.run([program], capture_output=True, text=True, check=True).stdout
+    return {name: float(ms) for name, ms in re.findall(r"(\w+) .* compared_ms +(\S+)", output)}
+
+
+def compare_device_times(baseline):
+    cases = [(find_function("mufu.ex2"), "mufu_ex2", 3)]
+    for name in ("exp", "log", "sin", "tanh"):
+        function = replace(Function.from_cuda(f"{name}f(x)"), reference=name)
+        cases.append((function, f"lib_{name}f", 2))
+    for function, name, limit in cases:
+        ours = 1000 * statistics.median(sweep(function, "gpu").device_seconds for _ in range(RUNS))
+        ratio = ours / baseline[name]
+        print(f"{function.name:9} {ours:6.2f} ms, baseline {baseline[name]:6.2f} ms:", end=" ")
+        print(f"{ratio:.2f} times (limit {limit})")
+
+
+def time_command(label, names, limit):
+    command = [sys.executable, "-m", "sass121", "sweep", "--backend", "gpu", *names]
+    subprocess.run(command, capture_output=True, check=True)  # fills the caches
+    start = time.perf_counter()
+    subprocess.run(command, capture_output=True, check=True)
+    print(f"{label}: {time.perf_counter() - start:.2f} s of wall time, warm (limit {limit})")
+
+
+def main():
+    device = open_device()
+    print(device.name)
+    compare_device_times(baseline_milliseconds(device.arch))
+    time_command("sass121 sweep mufu.ex2", ["mufu.ex2"], 2)
+    count = len(shipped_functions("mufu", "library"))
+    time_command(f"sass121 sweep mufu library ({count} functions)", ["mufu", "library"], 10)
+
+
+if __name__ == "__main__":
+    main()

@@ -1,0 +1,7 @@
+"""Sweeps of a function over its whole domain, on the GPU or on a model of it."""
+
+from sass121.numerics.function import Bound, Function, Interval
+from sass121.numerics.report import Report
+from sass121.numerics.sweeping import evaluate, sweep
+
+__all__ = ["Bound", "Function", "Interval", "Report", "evaluate", "sweep"]

@@ -1,0 +1,121 @@
+"""A judge as the source and the cubin of the kernels in `sweep.cu`."""
+
+from pathlib import Path
+from string import Template
+from typing import Any
+
+import numpy as np
+from numpy.typing import NDArray
+
+from sass121.chip.nvrtc import compile_nvrtc, nvrtc_version
+from sass121.files import cached_bytes, read_text
+from sass121.fp.lanes import U32
+from sass121.fp.native import Collect, Only, Peak, Total
+from sass121.fp.tracing import BOOL
+from sass121.numerics.cuda.tracing import CudaTrace, CudaValue, c_type
+from sass121.numerics.digest import BLOCK, DOMAIN
+from sass121.numerics.function import Function
+from sass121.numerics.judge import Judge
+from sass121.numerics.tally import MOST_COLLECTED, Tally
+from sass121.toolkit.programs import wheel_folders
+
+THREADS = 256
+TILE = 1 << 15  # inputs to a thread block
+ROWS = len(DOMAIN) // BLOCK
+
+
+class JudgeKernel:
+    """Judges a buffer of outputs. A CUDA function is compiled in, and needs no buffer."""
+
+    def __init__(self, function: Function) -> None:
+        self._function = function
+        self._trace = CudaTrace()
+        self._kept: dict[int, tuple[str, str]] = {}  # threads' own slots: a type, and their join
+        self.slots: list[tuple[str, type]] = []
+        x, y, unwritten = (
+            CudaValue(self._trace, n, np.dtype(U32)) for n in ("x", "y", "unwritten")
+        )
+        is_sass = function.language == "sass"
+        is_written = y != unwritten if is_sass else self._trace.lift(True, BOOL)
+        with np.errstate(all="ignore"):
+            self._write(Judge(function)(x, y, is_written))
+        self.source = self._source()
+
+    def compile(self, arch: str) -> bytes:
+        function = self._function
+        folders = [folder / "include" for folder in wheel_folders()]
+        folders += [function.path.parent] if function.path else []
+        options = [f"--include-path={folder}" for folder in folders]
+
+        def make() -> bytes:
+            return compile_nvrtc(self.source, arch, options, function.name)
+
+        if function.language == "cuda" and "include" in function.source:
+            return make()  # a header may have changed
+        return cached_bytes("nvrtc", (self.source, arch, nvrtc_version()), make)
+
+    def count_collected(self, rows: NDArray[np.uint64]) -> int:
+        """How many values the fullest row has collected."""
+        slots = [slot for slot, (_, kind) in enumerate(self.slots) if kind is Collect]
+        return min(int(rows[:, slots].max(initial=0)), MOST_COLLECTED)
+
+    def read(self, row: list[int], collected: NDArray[np.uint64]) -> Tally:
+        tally = Tally()
+        for (name, kind), value in zip(self.slots, row, strict=True):
+            if kind is Collect:
+                tally.collected = sorted(collected[:value].tolist())
+            elif value:
+                (tally.totals if kind is Total else tally.peaks)[name] = value
+        return tally
+
+    def _write(self, results: dict[str, Any]) -> None:
+        for name, result in results.items():
+            if isinstance(result, Only):
+                self._write_only(result)
+                continue
+            if (key := (name, type(result))) not in self.slots:
+                self.slots.append(key)
+            statement = self._reduce(result, self.slots.index(key))
+            among = getattr(result, "among", None)
+            self._trace.lines.append(statement if among is None else f"if ({among}) {statement}")
+
+    def _write_only(self, only: Only) -> None:
+        self._trace.lines.append(f"if ({only.condition}) {{")
+        self._write(only.compute())
+        self._trace.lines.append("}")
+
+    def _reduce(self, result: Total | Peak | Collect, slot: int) -> str:
+        """The statement that takes in one lane. Peaks are of unsigned values.
+
+        A count of true lanes costs no register, which suits a rare one. A sum of u32 lanes is
+        quicker, and is for ones and zeros: a thread adds them up in 32 bits.
+        """
+        value = self._trace.lift(result.values, result.values.dtype)
+        if isinstance(result, Collect):
+            return f"collect(row + {slot}, column, {value});"
+        if value.dtype == BOOL:
+            return f"if ({value}) atomicAdd(counts + {slot}, 1);"
+        if isinstance(result, Peak) and value.dtype == U32:
+            return f"atomicMax(highest + {slot}, {value});"
+        if isinstance(result, Peak):
+            self._kept[slot] = c_type(value.dtype), "raise_to"
+            return f"slot{slot} = max(slot{slot}, {value});"
+        self._kept[slot] = c_type(value.dtype), "add_to"
+        return f"slot{slot} += {value};"
+
+    def _source(self) -> str:
+        function = self._function
+        candidate = f"#define SASS121_CANDIDATE\n#line 1\n{function.source}"
+        return Template(read_text(Path(__file__).with_name("sweep.cu"))).substitute(
+            candidate=candidate if function.language == "cuda" else "",
+            threads=THREADS,
+            tile=TILE,
+            block=BLOCK,
+            rows=ROWS,
+            slots=len(self.slots),
+            collected=MOST_COLLECTED,
+            tables="\n".join(self._trace.declarations),
+            before=" ".join(f"{kind} slot{n} = 0;" for n, (kind, _) in self._kept.items()),
+            body="\n".join(self._trace.lines),
+            after=" ".join(f"{join}(row + {n}, slot{n});" for n, (_, join) in self._kept.items()),
+        )

@@ -1,0 +1,104 @@
+// The kernels that judge results. kernel.py fills in the $$-names.
+//
+// A thread block takes one tile of inputs, and adds what it finds to the row of the digest block
+// that holds the tile. A row has one 64-bit slot for each sum and each peak.
+
+$candidate
+
+#line 9 "sweep.cu"
+namespace sass121 {
+
+typedef unsigned char u8;
+typedef unsigned short u16;
+typedef unsigned int u32;
+typedef unsigned long long u64;
+typedef signed char i8;
+typedef short i16;
+typedef int i32;
+typedef long long i64;
+typedef float f32;
+typedef double f64;
+
+constexpr u32 THREADS = $threads, TILE = $tile, BLOCK = $block, ROWS = $rows, SLOTS = $slots;
+constexpr u32 COLLECTED = $collected, AT_ONCE = 4;
+
+template <class To, class From> __device__ __forceinline__ To view(From from) {
+  To to;
+  memcpy(&to, &from, sizeof to);
+  return to;
+}
+template <class T> __device__ T ctpop(T x) { return __popcll(x); }
+template <class T> __device__ T ctlz(T x) {
+  return sizeof x == 8 ? __clzll(x) : __clz(x) - (32 - 8 * sizeof x);
+}
+
+$tables
+
+__device__ __forceinline__ u32 output(u32 x, const u32* outputs, u32 index) {
+#ifdef SASS121_CANDIDATE
+  u32 y = __float_as_uint(::f(__uint_as_float(x)));
+  asm("" : "+r"(y));  // the compiler may not merge the code under test with its judge
+  return y;
+#else
+  return __ldcs(outputs + index);
+#endif
+}
+
+// These join what each thread has kept. Counts and 32-bit peaks are kept in shared memory.
+__device__ void add_to(u64* slot, u64 value) {
+  for (int lanes = 16; lanes; lanes /= 2) value += __shfl_xor_sync(~0u, value, lanes);
+  if (threadIdx.x % 32 == 0) atomicAdd(slot, value);
+}
+__device__ void raise_to(u64* slot, u64 value) {
+  for (int lanes = 16; lanes; lanes /= 2) value = max(value, __shfl_xor_sync(~0u, value, lanes));
+  if (threadIdx.x % 32 == 0 && value > *(volatile u64*)slot) atomicMax(slot, value);
+}
+
+__device__ void collect(u64* count, u64* column, u64 value) {
+  if (*(volatile u64*)count >= COLLECTED) return;
+  u64 place = atomicAdd(count, 1ull);
+  if (place < COLLECTED) column[place * ROWS] = value;
+}
+
+extern "C" __global__ void __launch_bounds__(THREADS)
+judge(u32 first, u32 last, u32 unwritten, const u32* outputs, u64* rows, u64* collected) {
+  __shared__ u32 counts[SLOTS], highest[SLOTS];
+  for (u32 slot = threadIdx.x; slot < SLOTS; slot += THREADS) counts[slot] = highest[slot] = 0;
+  __syncthreads();
+  const u32 tile = (first / TILE + blockIdx.x) * TILE, span = last - first;
+  u64* row = rows + tile / BLOCK * SLOTS;
+  u64* column = collected + tile / BLOCK;
+  $before
+
+#pragma unroll 1
+  for (u32 step = threadIdx.x; step < TILE; step += AT_ONCE * THREADS) {
+    u32 ys[AT_ONCE];  // loads in flight together
+#pragma unroll
+    for (u32 n = 0; n < AT_ONCE; n++) {
+      u32 x = tile + step + n * THREADS;
+      ys[n] = output(x, outputs, min(x - first, span));
+    }
+#pragma unroll
+    for (u32 n = 0; n < AT_ONCE; n++) {
+      const u32 x = tile + step + n * THREADS, y = ys[n];
+      if (x - first > span) continue;
+      $body
+    }
+  }
+
+  $after
+  __syncthreads();
+  for (u32 slot = threadIdx.x; slot < SLOTS; slot += THREADS) {
+    if (counts[slot]) atomicAdd(row + slot, (u64)counts[slot]);
+    if (highest[slot]) atomicMax(row + slot, (u64)highest[slot]);
+  }
+}
+
+#ifdef SASS121_CANDIDATE
+extern "C" __global__ void apply(u32* values, u32 count) {
+  u32 index = blockIdx.x * blockDim.x + threadIdx.x;
+  if (index < count) values[index] = output(values[index], nullptr, 0);
+}
+#endif
+
+}  // namespace sass121

@@ -1,0 +1,143 @@
+"""A picture of a function's error across its domain."""
+
+import io
+import math
+from collections.abc import Sequence
+from importlib.util import find_spec
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+
+from sass121.errors import MissingToolError, SassError
+from sass121.files import write_atomically
+from sass121.numerics.accuracy import Accuracy, Worst
+from sass121.numerics.digest import join
+from sass121.numerics.exact import measure
+from sass121.numerics.function import Bound, Function, Metric, float_of
+from sass121.numerics.judge import LEAST_NORMAL
+from sass121.numerics.references import find_reference
+from sass121.numerics.report import Report, format_bits
+from sass121.numerics.sweeping import evaluate
+
+_FORMATS = ("png", "svg", "pdf")
+_MOST_PANELS = 40
+_SAMPLES = 6000
+_SIGN, _INFINITY = 0x80000000, 0x7F800000
+_INK, _FILL, _ALARM = "#1f4e79", "#cfe0f1", "#c0392b"
+_UNITS = {"ulp": "error, ulp", "relative": "relative error", "absolute": "absolute error"}
+
+
+def check_plot(path: Path, functions: Sequence[Function]) -> None:
+    """Refuse before a long sweep what `write_plot` could not do after it."""
+    if not find_spec("matplotlib"):
+        raise MissingToolError("matplotlib was not found: install sass121's `plot` extra")
+    if path.suffix[1:].lower() not in _FORMATS:
+        raise SassError(f"cannot draw to {path}: the formats are {', '.join(_FORMATS)}")
+    count = sum(function.reference is not None for function in functions)
+    if not 1 <= count <= _MOST_PANELS:
+        raise SassError(f"a plot takes 1 to {_MOST_PANELS} functions with a reference, not {count}")
+
+
+def write_plot(reports: Sequence[Report], path: Path) -> None:
+    """A panel for each function that has a reference."""
+    from matplotlib.figure import Figure
+
+    drawn = [(r, r.accuracy) for r in reports if r.accuracy and r.function.reference]
+    columns = 1 if len(drawn) < 3 else 2
+    rows = -(-len(drawn) // columns)
+    figure = Figure((4 + 5 * columns, 0.7 + 3 * rows), dpi=110, layout="constrained")
+    for number, (report, accuracy) in enumerate(drawn, 1):
+        _draw(figure.add_subplot(rows, columns, number), report, accuracy)
+    figure.suptitle(f"{reports[0].origin.arch} on {reports[0].origin.device}", size=9, c="0.35")
+    picture = io.BytesIO()
+    figure.savefig(picture, format=path.suffix[1:].lower())
+    write_atomically(path, picture.getvalue())
+
+
+def _place(bits: int) -> int:
+    """Where an input stands among the floats in order. NaNs stand at the ends."""
+    size = min(bits & ~_SIGN, _INFINITY)
+    return -size if bits & _SIGN else size
+
+
+def _draw(axes: Any, report: Report, accuracy: Accuracy) -> None:
+    check = accuracy.checks[0] if accuracy.checks else None
+    metric = check.bound.metric if check else "ulp"
+    worst = check.worst if check else accuracy.worst.get(metric)
+    profile = accuracy.profiles[metric]
+    spans = [sorted((_place(block[0]), _place(block[-1]))) for block in profile]
+    widths = [high - low + 1 for low, high in spans]
+    label = "largest in each block"
+    axes.bar(
+        [low for low, _ in spans], profile.values(), widths, align="edge", color=_FILL, label=label
+    )
+    places, errors = _sample(report, metric)
+    axes.scatter(places, errors, 1.5, _INK, linewidths=0, alpha=0.6, label="a sample of inputs")
+    ends = [_place(bits) for run in report.digests for bits in (run[0], run[-1])]
+    _scale(
+        axes,
+        min(ends),
+        max(ends),
+        max(check.bound.limit if check else 0, worst.error if worst else 0),
+    )
+    if check:
+        _draw_bound(axes, check.bound)
+    if worst:
+        _draw_worst(axes, worst)
+    title = f"{report.function.name}: {accuracy.misrounded:,} of {report.inputs:,} misrounded"
+    axes.set_title(title, loc="left", size=10, parse_math=False)
+    axes.set_ylabel(_UNITS[metric])
+    axes.legend(loc="upper center", ncols=4, fontsize=7.5, frameon=False, columnspacing=1.2)
+    axes.spines[["top", "right"]].set_visible(False)
+
+
+def _sample(report: Report, metric: Metric) -> tuple[list[int], list[float]]:
+    runs, random = join(report.digests), np.random.default_rng(0)
+    counts = [max(_SAMPLES * len(run) // report.inputs, 1) for run in runs]
+    inputs = np.concatenate(
+        [random.integers(r.start, r.stop, n) for r, n in zip(runs, counts, strict=True)]
+    )
+    function, origin = report.function, report.origin
+    outputs = evaluate(function, inputs, origin.backend, origin.arch)
+    reference = find_reference(function.reference or "")
+    pairs = zip(inputs.tolist(), outputs.tolist(), strict=True)
+    errors = {x: measure(reference, x, y) for x, y in pairs}
+    shown = {
+        _place(x): getattr(error, metric)
+        for x, error in errors.items()
+        if error
+        and not (function.flushes and min(abs(error.exact), abs(float_of(x))) < LEAST_NORMAL)
+    }
+    return list(shown), list(shown.values())
+
+
+def _scale(axes: Any, low: int, high: int, top: float) -> None:
+    """Every float32 gets the same width, so the axis is logarithmic on each side of zero."""
+    if high - low >= _INFINITY // 2:
+        sizes = {(127 + power) << 23: f"2^{{{power}}}" for power in (-96, -64, -32, 32, 64, 96)}
+        sizes |= {127 << 23: "1", _INFINITY: r"\infty"}
+        names = {0: "0", **sizes, **{-size: f"-{name}" for size, name in sizes.items()}}
+        ticks = {place: f"${name}$" for place, name in names.items() if low <= place <= high}
+    else:
+        places = np.linspace(low, high, 7).astype(int).tolist()
+        ticks = {place: f"{math.copysign(float_of(abs(place)), place):.6g}" for place in places}
+    axes.set_xticks(list(ticks), ticks.values(), size=8)
+    axes.set(xlim=(low, high + 1), ylim=(0, 1.25 * top or 1))
+    axes.set_xlabel("x, with the float32 values evenly spaced")
+
+
+def _draw_bound(axes: Any, bound: Bound) -> None:
+    pieces = [axes.get_xlim()]
+    if bound.interval and not bound.outside:
+        pieces = [(_place(run[0]), _place(run[-1])) for run in bound.interval.ranges() if run]
+    starts, stops = zip(*pieces, strict=True)
+    axes.hlines(
+        [bound.limit] * len(pieces), starts, stops, _ALARM, "dashed", f"bound: {bound}", lw=1
+    )
+
+
+def _draw_worst(axes: Any, worst: Worst) -> None:
+    label = f"worst: {worst.error:.5g} at {format_bits(worst.input)}"
+    place = _place(worst.input), worst.error
+    axes.plot(*place, "o", color=_ALARM, fillstyle="none", clip_on=False, label=label)

@@ -1,0 +1,66 @@
+"""The judge as a CUDA kernel, and sweeps of CUDA code."""
+
+from dataclasses import replace
+
+import numpy as np
+import pytest
+
+from sass121.cubin import read_cubin
+from sass121.errors import SassError
+from sass121.numerics import Function, evaluate, sweep
+from sass121.numerics.catalog import find_function
+from sass121.numerics.cuda.kernel import JudgeKernel
+
+# Counted with MPFR by V. Innocente (github.com/VinInn/ctest, cuda/fullCheckAll.log).
+PUBLISHED = {
+    "exp": 159_912_805,
+    "exp2": 189_192_458,
+    "log": 72_516_687,
+    "log1p": 42_499_890,
+    "tan": 836_917_130,
+    "erfc": 230_105_768,
+    "lgamma": 705_883_207,
+}
+
+
+def library_function(name):
+    return replace(Function.from_cuda(f"{name}f(x)"), reference=name)
+
+
+@pytest.mark.parametrize(
+    ("function", "arch", "kernels"),
+    [
+        (find_function("mufu.lg2"), "sm_121", {"judge"}),
+        (find_function("f16.add"), "sm_121", {"judge"}),
+        (library_function("sin"), "sm_90", {"judge", "apply"}),
+    ],
+)
+def test_judge_compiles(function, arch, kernels):
+    assert {k.name for k in read_cubin(JudgeKernel(function).compile(arch)).kernels} == kernels
+
+
+def test_error_in_cuda_code_is_nvrtc_s_own():
+    with pytest.raises(SassError, match=r'\(1\): error: identifier "nonsense" is undefined'):
+        JudgeKernel(Function.from_cuda("nonsense(x)")).compile("sm_90")
+
+
+@pytest.mark.gpu
+@pytest.mark.parametrize(("name", "count"), PUBLISHED.items())
+def test_published_count_of_misrounded_results(name, count):
+    assert sweep(library_function(name), "gpu").accuracy.misrounded == count
+
+
+@pytest.mark.gpu
+@pytest.mark.parametrize("name", ["mufu.sin", "gelu", "rsqrt"])
+def test_both_back_ends_give_one_report(name):
+    for inputs in (range(0x007F0003, 0x01000005), range(0xC0F00001, 0xC1700000)):
+        gpu, cpu = (sweep(name, backend, inputs) for backend in ("gpu", "cpu"))
+        assert (gpu.accuracy, gpu.digests) == (cpu.accuracy, cpu.digests)
+
+
+@pytest.mark.gpu
+def test_cuda_file(tmp_path):
+    path = tmp_path / "twice.cu"
+    path.write_text("// reference: 2 * x\n__device__ float f(float x) { return x + x; }\n")
+    assert evaluate(str(path), np.float32([3]).view(np.uint32), "gpu").view(np.float32) == [6]
+    assert sweep(str(path)).to_json()["max_ulp"] == 0
