@@ -12,6 +12,9 @@ STALLS_WITHOUT_YIELD = range(1, 12)
 
 CONTROL_SHIFT = 105
 CONTROL_MASK = ((1 << 17) - 1) << CONTROL_SHIFT
+NO_YIELD_BIT = 1 << 109
+REUSE_FIELD = BitField(range(122, 125))
+REUSE_MASK = REUSE_FIELD.mask
 CONTROL_FIELDS = {
     "stall": BitField(range(105, 109)),
     "yield": BitField([109]),

@@ -35,6 +35,11 @@ TARGETS = {
     )
 }
 TABLE_TAGS = ("sm_121", "sm_90")
+# The numbers of RZ, URZ, PT and UPT.
+CONSTANT_REGISTER_NUMBERS = {
+    "sm_121": {"R": 255, "UR": 255, "P": 7, "UP": 7},
+    "sm_90": {"R": 255, "UR": 63, "P": 7, "UP": 7},
+}
 
 
 def get_target(arch: str) -> Target:

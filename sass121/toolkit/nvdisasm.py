@@ -11,6 +11,7 @@ from sass121.isa.targets import get_target
 from sass121.toolkit.programs import call_program
 
 _NOP = 0x000FC000000000000000000000007918
+_LOW_HALF = (1 << 64) - 1
 _LINE = re.compile(r"^\s+/\*([0-9a-f]+)\*/\s+(.*?)\s*;\s*$", re.MULTILINE)
 _REJECTED = re.compile(r"at address 0x([0-9a-f]+)")
 
@@ -18,8 +19,9 @@ _REJECTED = re.compile(r"at address 0x([0-9a-f]+)")
 def disassemble_words(words: Sequence[int], arch: str) -> list[str | None]:
     """nvdisasm's text for each word, or None where it rejects one. Word n is at address 16 n."""
     machine = f"SM{get_target(arch).number}a"
-    batch = list(words)
-    rejected: set[int] = set()
+    # nvdisasm rejects a word whose low half is zero without naming its address.
+    rejected = {index for index, word in enumerate(words) if not word & _LOW_HALF}
+    batch = [_NOP if index in rejected else word for index, word in enumerate(words)]
     with TemporaryDirectory(prefix="sass121-") as folder:
         path = Path(folder, "words.bin")
         while len(rejected) < len(batch):

@@ -1,0 +1,232 @@
+"""The codec of one target: text to words, and words back to text that loses nothing."""
+
+import re
+from collections.abc import Mapping, Sequence
+from functools import lru_cache
+from typing import TYPE_CHECKING, Any, NamedTuple
+
+from sass121.bits import BitField, parse_word, set_bits
+from sass121.codec import rules
+from sass121.codec.decoder import Decoder, Layout, visible
+from sass121.codec.encoder import Encoder, NoFormError, OperandError
+from sass121.codec.instruction import Instruction
+from sass121.codec.placing import Context, place_term
+from sass121.errors import InstructionError
+from sass121.isa.control import CONTROL_MASK, NO_YIELD_BIT, REUSE_MASK, Control
+from sass121.isa.model import Form, Number, Term
+from sass121.isa.table import Table, TableFile
+from sass121.isa.targets import get_target
+from sass121.syntax.instruction import operand_offsets, parse_instruction
+from sass121.syntax.tree import InstructionSyntax, OperandSyntax
+
+if TYPE_CHECKING:
+    from sass121.codec.fields import Field
+
+_MAX_REMEMBERED = 1 << 19
+_RAW = re.compile(r"\s*\.raw\s+(\S+?)\s*;?\s*", re.IGNORECASE)
+_TIMELESS = ~CONTROL_MASK | NO_YIELD_BIT  # the bits that a word's text depends on
+_CONTROL_WITH_REUSE = Control(yields=False, stall=11)
+
+
+class _Body(NamedTuple):
+    """An encoded instruction that still lacks its control bits."""
+
+    word: int
+    form: Form
+    fault: OperandError | None  # what only `checked=False` lets through
+
+
+@lru_cache(maxsize=1 << 14)
+def _prefix_text(control_bits: int) -> str:
+    return f"{Control.from_word(control_bits)} "
+
+
+class Codec:
+    def __init__(self, arch: str, files: Sequence[TableFile]) -> None:
+        self.arch = arch
+        self.files = files
+        self.table = Table(get_target(arch).tables, files)
+        self.encoder = Encoder(self.table)
+        self._decoder = Decoder(self.table)
+        self._bodies: dict[str, _Body] = {}
+        self._control_bits: dict[tuple[str, frozenset[str], bool], int] = {}
+        self._constrained: dict[int, list[tuple[int, Term]]] = {}
+        self._lossless: dict[int, tuple[str, Layout]] = {}
+
+    def encode(
+        self,
+        text: str,
+        address: int = 0,
+        checked: bool = True,
+        symbols: Mapping[str, int] | None = None,
+    ) -> int:
+        """`symbols` gives the address of each label that the text may name."""
+        cut = text.find("]") + 1 if text.startswith("[") else 0
+        body = self._bodies.get(text[cut:])
+        if body is not None and not (checked and body.fault):
+            word, form, _ = body
+            bits = self._control_bits.get((text[:cut], form.traits, word & REUSE_MASK > 0))
+            if bits is not None:
+                return word | bits
+        if raw := _RAW.fullmatch(text):
+            return parse_word(raw[1])
+        syntax = parse_instruction(text)
+        try:
+            return self._encode(syntax, text, cut, address, checked, symbols)
+        except OperandError as error:
+            offsets = operand_offsets(text)
+            offset = offsets[min(error.operand + 1, len(offsets) - 1)]
+            raise InstructionError(str(error), max(text.find("@"), 0) if error.operand < 0 else offset) from None
+        except NoFormError:
+            from sass121.codec.advice import explain_refusal
+
+            raise explain_refusal(self, syntax, text) from None
+
+    def _encode(
+        self,
+        syntax: InstructionSyntax,
+        text: str,
+        cut: int,
+        address: int,
+        checked: bool,
+        symbols: Mapping[str, int] | None,
+    ) -> int:
+        word, form = self.encoder.encode(syntax.head, syntax.operands, address, symbols)
+        fault, is_relative = self._operand_fault(form, word, address)
+        if fault and checked:
+            raise fault
+        has_reuse = word & REUSE_MASK > 0
+        control = syntax.control or (_CONTROL_WITH_REUSE if has_reuse else Control())
+        key = (text[:cut], form.traits, has_reuse)
+        is_plain = (syntax.control is None) == (cut == 0)
+        bits = self._control_bits.get(key) if is_plain else None
+        if bits is None:
+            bits = _control_bits(form, control, has_reuse, checked, max(text.find("["), 0))
+            if is_plain and not rules.scoreboard_fault(control):
+                self._control_bits[key] = bits
+        if syntax.hidden_bits:
+            return self._with_hidden_bits(word | bits, syntax, address, text.rfind("{"))
+        if is_plain and not is_relative and "`" not in text:
+            _remember(self._bodies, text[cut:], _Body(word, form, fault))
+        return word | bits
+
+    def _operand_fault(self, form: Form, word: int, address: int) -> tuple[OperandError | None, bool]:
+        if id(form) not in self._constrained:
+            self._constrained[id(form)] = [
+                (index, term)
+                for index, operand in enumerate(form.operands)
+                for term in operand.walk()
+                if rules.is_constrained(term)
+            ]
+        fault, is_relative = None, False
+        for index, term in self._constrained[id(form)]:
+            is_relative |= isinstance(term.core, Number) and term.core.kind == "rel"
+            if fault is None and (message := rules.operand_fault(term, word, address)):
+                hidden = sum(t.show(word) == t.default for t in form.operands[:index])
+                fault = OperandError(message, index - hidden)
+        return fault, is_relative
+
+    def _with_hidden_bits(self, word: int, syntax: InstructionSyntax, address: int, at: int) -> int:
+        changed = word
+        for field, value in syntax.hidden_bits:
+            changed = field.replace(changed, value)
+        try:
+            texts = {self._decoder.read(each, address)[1] for each in (word, changed)}
+        except InstructionError as error:
+            raise InstructionError(f"with these hidden bits, {error}", at) from None
+        if len(texts) > 1 or (word ^ changed) & CONTROL_MASK:
+            message = "these bits are not hidden: they change the text or the control prefix"
+            raise InstructionError(message, at)
+        return changed
+
+    def decode(self, word: int, address: int = 0) -> Instruction:
+        layout, text = self._decoder.read(word, address)
+        guard, operands = layout.operands(visible(word), address)
+        mnemonic, *modifiers = text.split(" ", 2)[text[0] == "@"].split(".")
+        lossless = "".join(self._lossless_text(word, address, layout, text))
+        return Instruction(
+            word, address, self.arch, mnemonic, tuple(modifiers), guard, operands, text, lossless
+        )
+
+    def text(self, word: int, address: int = 0) -> str:
+        """nvdisasm's spelling, faster than through `decode`."""
+        return self._decoder.read(word, address)[1]
+
+    def line(self, word: int, address: int = 0, labels: Mapping[int, str] | None = None) -> str:
+        """`str(decode(word))`, but faster, and with a label for a target that has one."""
+        known = self._lossless.get(word & _TIMELESS)
+        if known and word & (CONTROL_MASK | REUSE_MASK) in known[1].legal_controls:
+            return _prefix_text(word & CONTROL_MASK) + known[0]
+        layout, text = self._decoder.read(word, address)
+        text, hidden_bits = self._lossless_text(word, address, layout, text)
+        if not isinstance(layout.target, Number):
+            _remember(self._lossless, word & _TIMELESS, (text + hidden_bits, layout))
+        elif labels and (target := layout.target.value(word, address)) in labels:
+            before, _, after = text.rpartition(hex(target))
+            text = f"{before}`({labels[target]}){after}"
+        return _prefix_text(word & CONTROL_MASK) + text + hidden_bits
+
+    def _lossless_text(self, word: int, address: int, layout: Layout, text: str) -> tuple[str, str]:
+        """The text with its NaN payloads, and the bits that encoding it would not give back."""
+        if "NAN" in text:
+            with_payloads = layout.form.show(visible(word), address, with_payload=True)
+            text = layout.with_alias(with_payloads or text, word)
+        syntax = parse_instruction(text)
+        again, _ = self.encoder.encode(syntax.head, syntax.operands, address, None)
+        lost = (word ^ again) & ~CONTROL_MASK
+        if not lost:
+            return text, ""
+        fields = (BitField(range(start, start + n)) for start, n in BitField(set_bits(lost)).runs)
+        return text, " {" + ",".join(f"{field}={field.extract(word):#x}" for field in fields) + "}"
+
+    def form_of(self, word: int) -> Form:
+        return self._decoder.read(word)[0].form
+
+    def mnemonic_of(self, word: int) -> str | None:
+        """By the opcode alone wherever that settles it."""
+        names = {layout.form.mnemonic for layout in self._decoder.layouts(word)}
+        if len(names) <= 1:
+            return next(iter(names), None)
+        try:
+            return self.form_of(word).mnemonic
+        except InstructionError:
+            return None
+
+    def target_of(self, word: int, address: int) -> int | None:
+        """The address that a relative operand points to; None if there is none or no decoding."""
+        if not self._decoder.may_have_target(word):
+            return None
+        try:
+            target = self._decoder.read(word, address)[0].target
+        except InstructionError:
+            return None
+        return target.value(word, address) if isinstance(target, Number) else None
+
+    def retarget(self, word: int, address: int, target: int) -> int:
+        number = self._decoder.read(word, address)[0].target
+        if not isinstance(number, Number):
+            raise InstructionError(f"{self.text(word, address)} has no relative target")
+        operand = OperandSyntax("integer", hex(target), target)
+        mask, bits = place_term(Term(number), operand, Context(address=address))
+        return word & ~mask | bits
+
+    def fields(self, word: int, address: int = 0) -> list["Field"]:
+        """All 128 bits by field, lowest first."""
+        from sass121.codec.fields import list_fields
+
+        return list_fields(self.form_of(word), word, address)
+
+
+def _control_bits(form: Form, control: Control, has_reuse: bool, checked: bool, at: int) -> int:
+    fault = rules.control_fault(form, control)
+    if fault is None and has_reuse and control.yields:
+        fault = ".reuse has no effect with Y: write - in the yield slot, or drop .reuse"
+    if fault := fault or (rules.scoreboard_fault(control) if checked else None):
+        raise InstructionError(fault, at)
+    return control.bits
+
+
+def _remember(memo: dict[Any, Any], key: object, value: object) -> None:
+    if len(memo) >= _MAX_REMEMBERED:
+        memo.clear()
+    memo[key] = value

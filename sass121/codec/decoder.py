@@ -1,0 +1,208 @@
+"""Words to their form, their text and their operands."""
+
+from sass121.bits import WORD_BITS, format_word
+from sass121.codec.instruction import Operand, OperandKind, Register
+from sass121.codec.rules import control_fault, has_legal_reuse
+from sass121.errors import InstructionError
+from sass121.isa.control import CONTROL_MASK, NO_YIELD_BIT, REUSE_MASK, Control
+from sass121.isa.floats import FLOAT_FORMATS
+from sass121.isa.model import (
+    OPCODE_FIELD,
+    REGISTER_FILES,
+    Brackets,
+    Choice,
+    Form,
+    Number,
+    Term,
+    dotted,
+    guard_piece,
+    join_text,
+    operand_piece,
+)
+from sass121.isa.table import Table
+
+_MAX_REMEMBERED = 1 << 16
+_ALWAYS = Operand("register", "PT", (Register("P", 7, 1, True, False, True),), is_shown=False)
+
+
+class _Piece:
+    """A term with what it came to for the values met before."""
+
+    __slots__ = ("is_relative", "mask", "operands", "term", "texts")
+
+    def __init__(self, term: Term) -> None:
+        self.term = term
+        self.mask = term.mask
+        for inner in term.walk():
+            self.mask |= inner.span.field.mask
+        self.is_relative = isinstance(term.core, Number) and term.core.kind == "rel"
+        self.texts: dict[int, str] = {}
+        self.operands: dict[int, Operand] = {}
+
+    def show(self, word: int, address: int) -> str | None:
+        text = self.term.show(word, address)
+        if text is None:
+            return None
+        text = operand_piece(self.term, text)
+        if not self.is_relative and len(self.texts) < _MAX_REMEMBERED:
+            self.texts[word & self.mask] = text
+        return text
+
+    def operand(self, word: int, address: int) -> Operand:
+        operand = self.operands.get(word & self.mask)
+        if operand is None:
+            operand = _operand(self.term, word, address)
+            if not self.is_relative and len(self.operands) < _MAX_REMEMBERED:
+                self.operands[word & self.mask] = operand
+        return operand
+
+
+class Layout:
+    """A form made ready for decoding."""
+
+    def __init__(self, form: Form, table: Table, pieces: dict[Term, _Piece]) -> None:
+        for term in (*form.operands, form.guard):
+            if term and term not in pieces:
+                pieces[term] = _Piece(term)
+        self.form = form
+        self.pieces = [pieces[term] for term in form.operands]
+        self.guard = pieces[form.guard] if form.guard else None
+        self.target = next((p.term.core for p in self.pieces if p.is_relative), None)
+        self.aliases = [alias for alias in table.aliases if form.opcode in alias.opcodes]
+        self.legal_controls: set[int] = set()
+        self._head_mask = form.guard.mask if form.guard else 0
+        for choice in form.modifiers:
+            self._head_mask |= choice.field.mask
+        self._heads: dict[int, str | None] = {}
+
+    def show(self, word: int, address: int) -> str | None:
+        key = word & self._head_mask
+        if key not in self._heads:
+            guard, modifiers = guard_piece(self.form.guard, word), dotted(self.form.modifiers, word)
+            is_known = guard is not None and modifiers is not None
+            self._heads[key] = f"{guard}{self.form.mnemonic}{modifiers}" if is_known else None
+        head = self._heads[key]
+        if head is None:
+            return None
+        operands = ""
+        for piece in self.pieces:
+            text = piece.texts.get(word & piece.mask)
+            if text is None and (text := piece.show(word, address)) is None:
+                return None
+            operands += text
+        return self.with_alias(join_text(head, operands), word)
+
+    def with_alias(self, text: str, word: int) -> str:
+        for alias in self.aliases:
+            if alias.applies(word):
+                return text.replace(alias.mnemonic, f"{alias.mnemonic}.{alias.modifier}", 1)
+        return text
+
+    def operands(self, word: int, address: int) -> tuple[Operand, tuple[Operand, ...]]:
+        """The guard, and the operands."""
+        guard = self.guard.operand(word, address) if self.guard else _ALWAYS
+        return guard, tuple([piece.operand(word, address) for piece in self.pieces])
+
+
+class Decoder:
+    def __init__(self, table: Table) -> None:
+        self._table = table
+        self._pieces: dict[Term, _Piece] = {}
+        self._layouts: dict[int, list[Layout]] = {}
+        self._has_target: dict[int, bool] = {}
+
+    def layouts(self, word: int) -> list[Layout]:
+        """All that have the word's opcode."""
+        key = word & OPCODE_FIELD.mask
+        if key not in self._layouts:
+            forms = self._table.forms_of_opcode(OPCODE_FIELD.extract(word))
+            self._layouts[key] = [Layout(form, self._table, self._pieces) for form in forms]
+        return self._layouts[key]
+
+    def may_have_target(self, word: int) -> bool:
+        key = word & OPCODE_FIELD.mask
+        if key not in self._has_target:
+            self._has_target[key] = any(layout.target for layout in self.layouts(word))
+        return self._has_target[key]
+
+    def read(self, word: int, address: int = 0) -> tuple[Layout, str]:
+        """A word's layout and nvdisasm's text for it."""
+        if word >> WORD_BITS:
+            raise InstructionError(f"{word:#x} is not a word of {WORD_BITS} bits")
+        shown = visible(word)
+        for layout in self.layouts(word):
+            form = layout.form
+            if word & form.fixed_mask == form.fixed_bits and (text := layout.show(shown, address)):
+                if word & (CONTROL_MASK | REUSE_MASK) not in layout.legal_controls:
+                    _require_legal_control(form, word)
+                    layout.legal_controls.add(word & (CONTROL_MASK | REUSE_MASK))
+                return layout, text
+        names = " or ".join(sorted({layout.form.mnemonic for layout in self.layouts(word)}))
+        reason = f"it is no valid form of {names}" if names else "its opcode is unknown"
+        raise InstructionError(f"cannot decode {format_word(word)} for {self._table.tag}: {reason}")
+
+
+def visible(word: int) -> int:
+    """nvdisasm shows reuse flags only where the instruction does not yield."""
+    return word if word & NO_YIELD_BIT else word & ~REUSE_MASK
+
+
+def _require_legal_control(form: Form, word: int) -> None:
+    fault = control_fault(form, Control.from_word(word))
+    if fault is None and word & REUSE_MASK and not has_legal_reuse(form, word):
+        fault = f"its reuse bits are not legal on this {form.mnemonic}"
+    if fault:
+        raise InstructionError(f"cannot decode {format_word(word)}: {fault}")
+
+
+def _operand(term: Term, word: int, address: int) -> Operand:
+    core, text = term.core, term.show(word, address) or ""
+    numbers = [(inner, inner.core) for inner in term.walk() if isinstance(inner.core, Number)]
+    registers = [_register(t, n, word) for t, n in numbers if n.kind in REGISTER_FILES]
+    values = [n.value(word, address) for _, n in numbers if n.kind not in REGISTER_FILES]
+    kind: OperandKind
+    bank = 0
+    if isinstance(core, Choice):
+        kind, values = "name", [core.field.extract(word)]
+    elif isinstance(core, Brackets):
+        kind = "constant" if core.name in ("c", "cx") else "address"
+        bank = values.pop(0) if core.name == "c" else 0
+    elif registers:
+        kind = "register"
+    else:
+        is_float = core.kind in FLOAT_FORMATS
+        kind = "float" if is_float else "target" if core.kind == "rel" else "integer"
+    sign = term.sign.name(word) if term.sign else ""
+    reuse = next((choice for choice in term.suffixes if "reuse" in choice.names), None)
+    return Operand(
+        kind,
+        text.rstrip(),
+        tuple(registers),
+        sum(values),
+        bank,
+        negated=sign == "-",
+        absolute=bool(term.absolute and term.absolute.name(word)),
+        inverted=sign in ("~", "!"),
+        suffixes=_suffixes(term, word),
+        reuse_bit=reuse.field.positions[0] if reuse and reuse.field.width else None,
+        reuse=bool(reuse and reuse.name(word)),
+        is_shown=text != term.default,
+    )
+
+
+def _register(term: Term, number: Number, word: int) -> Register:
+    value, count = number.value(word), term.span.count(word)
+    return Register(
+        number.kind,  # type: ignore[arg-type]
+        value,
+        max(count, 1),
+        term.is_read and count > 0,
+        term.is_written and count > 0,
+        value == number.constant_register,
+        _suffixes(term, word),
+    )
+
+
+def _suffixes(term: Term, word: int) -> tuple[str, ...]:
+    names = (dotted(term.suffixes, word) or "").split(".")
+    return tuple(name for name in names if name not in ("", "reuse"))

@@ -1,0 +1,219 @@
+"""Syntax to words: choose the form that the text means, and fill in its fields."""
+
+from collections.abc import Mapping, Sequence
+from typing import NamedTuple
+
+from sass121.codec.placing import Context, Placed, align, default_syntax, place_names, place_term
+from sass121.errors import InstructionError
+from sass121.isa.model import Form, Number, Term
+from sass121.isa.table import Table
+from sass121.syntax.instruction import parse_term
+from sass121.syntax.tree import HeadSyntax, OperandSyntax
+
+_MAX_REMEMBERED = 1 << 16
+
+
+class OperandError(InstructionError):
+    """A refusal that concerns the operand with this index; -1 is the guard."""
+
+    def __init__(self, message: str, operand: int) -> None:
+        super().__init__(message)
+        self.operand = operand
+
+
+class NoFormError(InstructionError):
+    """No form has this mnemonic, these modifiers and these kinds of operand."""
+
+
+class _Slot:
+    """A term with the operands that were placed in it before."""
+
+    __slots__ = ("context", "is_relative", "placed", "term")
+
+    def __init__(self, term: Term, context: Context) -> None:
+        self.term, self.context = term, context
+        self.is_relative = isinstance(term.core, Number) and term.core.kind == "rel"
+        self.placed: dict[OperandSyntax, Placed] = {}
+
+    def place(self, syntax: OperandSyntax, address: int) -> Placed:
+        placed = place_term(self.term, syntax, self.context._replace(address=address))
+        if not self.is_relative and len(self.placed) < _MAX_REMEMBERED:
+            self.placed[syntax] = placed
+        return placed
+
+
+class _Plan(NamedTuple):
+    """A form with its head and omitted operands filled in, and a slot for each written one."""
+
+    form: Form
+    start: Placed
+    slots: tuple[_Slot, ...]
+
+
+class Encoder:
+    def __init__(self, table: Table) -> None:
+        self._table = table
+        self._alias_names = {(alias.mnemonic, alias.modifier) for alias in table.aliases}
+        self._slots: dict[tuple[Term, Context], _Slot] = {}
+        self._heads: dict[tuple[str, tuple[str, ...]], list[tuple[Form, Placed]]] = {}
+        self._plans: dict[tuple[object, ...], list[_Plan]] = {}
+
+    def encode(
+        self,
+        head: HeadSyntax,
+        operands: Sequence[OperandSyntax],
+        address: int,
+        symbols: Mapping[str, int] | None,
+    ) -> tuple[int, Form]:
+        """The word with its control bits clear."""
+        try:
+            word, form = self._encode(head, operands, address, symbols)
+        except InstructionError as error:
+            shorter = [_without_zeros(operand) for operand in operands]
+            if shorter == list(operands):
+                raise
+            try:
+                word, form = self._encode(head, shorter, address, symbols)
+            except InstructionError:
+                raise error from None
+        alias = self.written_alias(head)
+        if alias and alias != self.alias_of(word):
+            message = f"nvdisasm does not call these operands {head.mnemonic}.{alias}"
+            raise InstructionError(f"{message}: leave out .{alias}")
+        return word, form
+
+    def written_alias(self, head: HeadSyntax) -> str | None:
+        first = head.modifiers[0] if head.modifiers else ""
+        return first if (head.mnemonic, first) in self._alias_names else None
+
+    def alias_of(self, word: int) -> str | None:
+        return next((a.modifier for a in self._table.aliases if a.applies(word)), None)
+
+    def forms_spelled(self, head: HeadSyntax) -> list[tuple[Form, Placed]]:
+        """The forms that have this mnemonic and these modifiers, with the modifiers' bits."""
+        key = (head.mnemonic, head.modifiers)
+        if key not in self._heads:
+            modifiers = head.modifiers[1:] if self.written_alias(head) else head.modifiers
+            forms = self._table.forms_named(head.mnemonic)
+            self._heads[key] = [
+                (form, placed)
+                for form in sorted(forms, key=lambda form: "synonym" in form.traits)
+                if (placed := next(place_names(form.modifiers, modifiers, form.usual), None))
+            ]
+        return self._heads[key]
+
+    def _encode(
+        self,
+        head: HeadSyntax,
+        operands: Sequence[OperandSyntax],
+        address: int,
+        symbols: Mapping[str, int] | None,
+    ) -> tuple[int, Form]:
+        guard = head.guard
+        key = (head[1:], guard and guard.kind, *map(_shape, operands))
+        plans = self._plans.get(key)
+        if plans is None:
+            plans = self._plans[key] = self._make_plans(head, operands)
+        written = (*operands, guard) if guard else operands
+        refusals: list[tuple[int, OperandError]] = []
+        for form, (mask, word), slots in plans:
+            index = 0
+            try:
+                for index, slot in enumerate(slots):
+                    syntax = written[index]
+                    if syntax.kind == "label":
+                        syntax = _resolved(syntax, symbols)
+                    more, bits = slot.placed.get(syntax) or slot.place(syntax, address)
+                    if mask & more:
+                        Placed(mask, word).joined(Placed(more, bits))
+                    mask |= more
+                    word |= bits
+                return word, form
+            except InstructionError as error:
+                operand = index if index < len(operands) else -1
+                refusals.append((index, OperandError(str(error), operand)))
+        if not refusals:
+            raise NoFormError(f"{head.mnemonic} has no such form")
+        raise max(refusals, key=lambda refusal: refusal[0])[1]
+
+    def _make_plans(self, head: HeadSyntax, operands: Sequence[OperandSyntax]) -> list[_Plan]:
+        """nvdisasm's own spellings come first, then those that leave out an unused carry."""
+        candidates = [
+            (form, modifiers)
+            for form, modifiers in self.forms_spelled(head)
+            if head.guard is None or (form.guard and any(align([form.guard], [head.guard])))
+        ]
+        plans = [
+            self._plan(form, modifiers, places, head)
+            for form, modifiers in candidates
+            for places in align(form.operands, operands)
+        ]
+        return plans or [
+            self._plan(form, modifiers, places, head)
+            for form, modifiers in candidates
+            for places in align(form.operands, operands, _carries(form).__contains__)
+        ]
+
+    def _plan(
+        self, form: Form, modifiers: Placed, places: Sequence[int | None], head: HeadSyntax
+    ) -> _Plan:
+        spans = [term.span.count(modifiers.bits) for term in form.operands if _is_data(term)]
+        context = Context(form.usual, is_sign_free=min(spans, default=1) <= 1)
+        start = Placed(form.fixed_mask, form.fixed_bits | form.usual & form.ignored_mask)
+        start = start.joined(modifiers)
+        written = [(t, place is not None) for t, place in zip(form.operands, places, strict=True)]
+        written += [(form.guard, head.guard is not None)] if form.guard else []
+        slots = []
+        for term, is_written in written:
+            if (term, context) not in self._slots:
+                self._slots[term, context] = _Slot(term, context)
+            slot = self._slots[term, context]
+            if is_written:
+                slots.append(slot)
+            else:
+                omitted = default_syntax(term)
+                start = start.joined(slot.placed.get(omitted) or slot.place(omitted, 0))
+        return _Plan(form, start, tuple(slots))
+
+
+def _shape(operand: OperandSyntax) -> object:
+    """All that decides which terms an operand fits."""
+    if operand.groups:
+        return operand.text, *[tuple([addend.kind for addend in g]) for g in operand.groups]
+    return (operand.kind,) if operand.is_joined else operand.kind
+
+
+def _is_data(term: Term) -> bool:
+    return isinstance(term.core, Number) and term.core.kind in ("R", "UR")
+
+
+def _carries(form: Form) -> list[Term]:
+    """What may be left out: hidden operands, and predicate results that follow a register result."""
+    follows_result = bool(form.operands) and _is_data(form.operands[0])
+    return [
+        term
+        for term in form.operands
+        if term.default is not None
+        or (follows_result and term.is_written and _is_predicate(term))
+    ]
+
+
+def _is_predicate(term: Term) -> bool:
+    return isinstance(term.core, Number) and term.core.kind in ("P", "UP")
+
+
+def _resolved(label: OperandSyntax, symbols: Mapping[str, int] | None) -> OperandSyntax:
+    if symbols is None or label.text not in symbols:
+        raise InstructionError(f"the label {label.text} is not defined")
+    address = symbols[label.text]
+    return label._replace(kind="integer", text=hex(address).upper(), value=address)
+
+
+def _without_zeros(operand: OperandSyntax) -> OperandSyntax:
+    """`[RZ+0x10]` as `[0x10]`: nvdisasm's spelling, which some forms know alone."""
+
+    def is_zero(addend: OperandSyntax) -> bool:
+        return addend.value == 0 if addend.kind == "integer" else addend == parse_term("RZ")
+
+    groups = tuple(tuple(a for a in g if not is_zero(a)) or g[:1] for g in operand.groups)
+    return operand._replace(groups=groups)

@@ -1,0 +1,216 @@
+"""Table text to forms. `writer` is the way back; docs/tables.md describes the notation."""
+
+import re
+from collections.abc import Iterator, Mapping
+
+from sass121.bits import BitField
+from sass121.errors import SassError
+from sass121.isa.floats import FLOAT_FORMATS
+from sass121.isa.model import (
+    INTEGER_KINDS,
+    NO_BITS,
+    OPCODE_FIELD,
+    REGISTER_FILES,
+    TRAITS,
+    Alias,
+    Brackets,
+    Choice,
+    Form,
+    Number,
+    Span,
+    Term,
+)
+
+HOLE, SILENT = "?", "-"
+DEFAULT_GUARD = "P@12:3(!15 ?PT)"
+ROLES = {"write": (False, True), "update": (True, True), "unused": (False, False)}
+
+_MAX_CHOICE_BITS = 12
+_BITS = r"[\d:,]+"
+_NUMBER = re.compile(rf"(\w+)(?:@({_BITS})(?:<<(\d\d?))?([-+]\d+)?|=(-?\d+))")
+_CHOICE = re.compile(rf"(?:\{{(\S+)\}}|([\w.]+))(?:@({_BITS}))?")
+_FLAG = re.compile(r"([-~!|])(\d+)?(=0)?")
+_CONDITION = re.compile(rf"({_BITS})=((?:0x[0-9a-f]+|\d+)(?:\|(?:0x[0-9a-f]+|\d+))*)")
+_TERM = re.compile(r"(.*?)(?:\(([^()]*)\))?")
+_WORD = re.compile(r"(?:[^\s(]|\([^()]*\))+")
+_KINDS = (*REGISTER_FILES, *INTEGER_KINDS, *FLOAT_FORMATS)
+
+
+class Reader:
+    """Reads entries in the vocabulary of one target's enumerations and slots."""
+
+    def __init__(
+        self, enums: Mapping[str, str], slots: Mapping[str, str], constants: Mapping[str, int]
+    ) -> None:
+        self._enums, self._slots, self._constants = enums, slots, constants
+        self._terms: dict[str, Term] = {}
+
+    def form(self, header: str, line: str) -> Form:
+        _, mnemonic, *attributes = _WORD.findall(header)
+        guard_text = DEFAULT_GUARD
+        modifiers, traits = [], set()
+        for word in attributes:
+            if word.startswith("."):
+                modifiers.append(self._choice(word[1:]))
+            elif word.startswith("guard="):
+                guard_text = word.removeprefix("guard=")
+            elif word in TRAITS:
+                traits.add(word)
+            else:
+                raise SassError(f"{word!r} is no modifier, guard or trait")
+        guard = None if guard_text == "none" else self.term(guard_text)
+        opcode, *words = _WORD.findall(line)
+        mask, bits = OPCODE_FIELD.mask, OPCODE_FIELD.place(read_opcode(opcode))
+        usual = 0
+        operands: list[Term] = []
+        is_joined = False
+        for word in words:
+            if _CONDITION.fullmatch(word.removeprefix("usually:")):
+                field, (value, *others) = _condition(word.removeprefix("usually:"))
+                if others:
+                    raise SassError(f"{word}: a fixed field has one value")
+                if word.startswith("usually:"):
+                    usual |= field.place(value)
+                else:
+                    mask, bits = mask | field.mask, bits | field.place(value)
+            else:
+                operands.append(self.term(word.removesuffix(","))._replace(is_joined=is_joined))
+                is_joined = not word.endswith(",")
+        return Form(
+            mnemonic, mask, bits, tuple(modifiers), guard, tuple(operands), frozenset(traits), usual
+        )
+
+    def term(self, text: str) -> Term:
+        if text not in self._terms:
+            self._terms[text] = self._read_term(text)
+        return self._terms[text]
+
+    def enum(self, name: str) -> list[str | None]:
+        return _enum_names(self._enums[name].split())
+
+    def _read_term(self, text: str) -> Term:
+        core, options = _split_term(text)
+        if core in self._slots:
+            core, own = _split_term(self._slots[core])
+            options = own + options
+        term = Term(self._core(core))
+        for option in options:
+            term = self._with_option(term, option)
+        return term
+
+    def _core(self, text: str) -> Number | Choice | Brackets:
+        if text.endswith("]"):
+            name, _, inner = text[:-1].partition("[")
+            groups = (tuple(map(self.term, _addends(group))) for group in inner.split("]["))
+            brackets = Brackets(name, tuple(groups))
+            if not all(isinstance(t.core, Number) for group in brackets.groups for t in group):
+                raise SassError(f"{text}: brackets hold only registers and integers")
+            return brackets
+        if re.fullmatch(r"'[\w.]+'", text):
+            return Choice.constant(text[1:-1])
+        match = _NUMBER.fullmatch(text)
+        if match and match[1] in _KINDS:
+            kind, bits, shift, bias, fixed = match.groups()
+            field = BitField.parse(bits) if bits else NO_BITS
+            constant = self._constants.get(kind, -1)
+            return Number(kind, field, int(shift or 0), int(bias or fixed or 0), False, (), constant)
+        if "@" not in text:
+            raise SassError(f"{text!r} is no slot, field or name")
+        return self._choice(text)
+
+    def _with_option(self, term: Term, option: str) -> Term:
+        core = term.core
+        if option.startswith("."):
+            return term._replace(suffixes=(*term.suffixes, self._choice(option[1:])))
+        if option.startswith("?"):
+            return term._replace(default=option[1:])
+        if option in ROLES:
+            return term._replace(is_read=ROLES[option][0], is_written=ROLES[option][1])
+        if flag := _FLAG.fullmatch(option):
+            symbol, bit, is_low = flag.groups()
+            names = (symbol, "") if is_low else ("", symbol)
+            choice = Choice(BitField.parse(bit), names) if bit else Choice.constant(symbol)
+            return term._replace(absolute=choice) if symbol == "|" else term._replace(sign=choice)
+        if option.startswith("x"):
+            field, counts = self._choice(option[1:])
+            if not all(count and count.isdecimal() for count in counts):
+                raise SassError(f"{option}: a span needs a count for every value of its bits")
+            return term._replace(span=Span(field, tuple(int(count or 0) for count in counts)))
+        if option == "enclosed":
+            return term._replace(bars_enclose=True)
+        if option == "spaced" and isinstance(core, Brackets):
+            return term._replace(core=core._replace(is_spaced=True))
+        if option == "reversed" and isinstance(core, Number):
+            return term._replace(core=core._replace(is_reversed=True))
+        if re.fullmatch(r"not=\d+(\|\d+)*", option) and isinstance(core, Number):
+            excluded = tuple(map(int, option.removeprefix("not=").split("|")))
+            return term._replace(core=core._replace(excluded=excluded))
+        raise SassError(f"{option!r} is not an option of this operand")
+
+    def _choice(self, text: str) -> Choice:
+        match = _CHOICE.fullmatch(text)
+        if match is None or (match[1] and not match[3]):
+            raise SassError(f"{text!r} is none of NAME, NAME@bit, {{A,B}}@bits and {{enum}}@bits")
+        listed, name, bits = match.groups()
+        if not bits:
+            return Choice.constant(name)
+        field = BitField.parse(bits)
+        if name:
+            names: list[str | None] = ["", name]
+        elif listed in self._enums:
+            names = self.enum(listed)
+        elif "," in listed or "=" in listed:
+            names = _enum_names(listed.split(","))
+        else:
+            raise SassError(f"there is no enum {listed!r}")
+        if field.width > _MAX_CHOICE_BITS or len(names) > 1 << field.width:
+            raise SassError(f"{text}: {len(names)} values do not suit {field.width} bits")
+        return Choice(field, (*names, *[None] * ((1 << field.width) - len(names))))
+
+
+def read_opcode(text: str) -> int:
+    if not re.fullmatch(r"1?[0-9a-f]{3}", text):
+        raise SassError(f"{text!r} is not an opcode: three hex digits, after a 1 if bit 91 is set")
+    return int(text, 16)
+
+
+def read_alias(line: str) -> Alias:
+    match = re.fullmatch(r"alias\s+(\w+)\s+\.(\w+)\s+(\S+)\s+(.*)", line)
+    if match is None:
+        raise SassError("an alias reads: alias MNEMONIC .MODIFIER OPCODE|OPCODE BITS=VALUE|VALUE")
+    conditions = ((field, frozenset(values)) for field, values in map(_condition, match[4].split()))
+    opcodes = frozenset(map(read_opcode, match[3].split("|")))
+    return Alias(match[1], match[2], opcodes, tuple(conditions))
+
+
+def _condition(text: str) -> tuple[BitField, list[int]]:
+    match = _CONDITION.fullmatch(text)
+    if match is None:
+        raise SassError(f"{text!r} is not of the form BITS=VALUE")
+    field = BitField.parse(match[1])
+    values = [int(value, 16 if "x" in value else 10) for value in match[2].split("|")]
+    if max(values) >> field.width:
+        raise SassError(f"{text}: {max(values):#x} does not fit in {field.width} bits")
+    return field, values
+
+
+def _split_term(text: str) -> tuple[str, list[str]]:
+    match = _TERM.fullmatch(text)
+    return (match[1], (match[2] or "").split()) if match else (text, [])
+
+
+def _addends(group: str) -> Iterator[str]:
+    # A plus before a digit is a field's bias, not a separator.
+    yield from re.split(r"\+(?=[A-Za-z])(?![^()]*\))", group)
+
+
+def _enum_names(values: list[str]) -> list[str | None]:
+    names: list[str | None] = []
+    for value in values:
+        index, _, name = value.rpartition("=")
+        if index:
+            if not index.isdecimal() or not len(names) <= int(index) < 1 << _MAX_CHOICE_BITS:
+                raise SassError(f"{value}: the values of an enum must rise")
+            names += [None] * (int(index) - len(names))
+        names.append(None if name == HOLE else "" if name == SILENT else name)
+    return names

@@ -1,0 +1,1 @@
+"""Recovery of encodings by differencing, with NVIDIA's tools as black boxes."""

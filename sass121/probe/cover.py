@@ -1,0 +1,89 @@
+"""All the forms of an opcode: recover one, look for a word that none describes, and repeat."""
+
+import random
+from collections.abc import Sequence
+from typing import NamedTuple
+
+from sass121.bits import WORD_BITS, set_bits
+from sass121.isa.control import REUSE_MASK
+from sass121.isa.model import OPCODE_FIELD, Form, Number
+from sass121.isa.sampling import random_words
+from sass121.probe.flips import PROBED_MASK, Scope
+from sass121.probe.oracle import PROBE_CONTROL, Experiment, for_probing
+from sass121.probe.recover import recover_form
+
+_RANDOM_WORDS = 400
+_NEIGHBOURS_A_BIT = 4
+_MAX_FAILURES = 4
+_MAX_FORMS = 150
+
+
+class Coverage(NamedTuple):
+    forms: list[Form]
+    missed: list[int]  # words that nvdisasm defines and no recovered form describes
+
+
+def cover_words(
+    seeds: Sequence[int], constant_registers: dict[str, int], explore: bool
+) -> Experiment[Coverage]:
+    """Forms for words of one opcode; with `explore`, for all its words that can be found."""
+    forms: list[Form] = []
+
+    def is_taken(word: int) -> bool:
+        return any(form.show(word) is not None for form in forms)
+
+    scope = Scope(constant_registers, is_taken)
+    pool = [for_probing(seed) for seed in seeds]
+    chance = random.Random(OPCODE_FIELD.extract(pool[0]))
+    if explore:
+        pool += yield from defined_among(random_opcode_words(pool[0], _RANDOM_WORDS, chance))
+    missed: list[int] = []
+    while pool and len(missed) < _MAX_FAILURES and len(forms) < _MAX_FORMS:
+        form = yield from recover_form(pool[0], scope)
+        if form is None:
+            missed.append(pool.pop(0))
+            continue
+        forms.append(form)
+        if explore:
+            found = yield from defined_among(_neighbours(form, chance))
+            pool += [word for word in found if not is_taken(word)]
+        pool = [word for word in pool if form.show(word) is None]
+    return Coverage(forms, [word for word in missed if not is_taken(word)] + pool)
+
+
+def defined_among(words: Sequence[int]) -> Experiment[list[int]]:
+    answers = yield words
+    return [answer.word for answer in answers if answer.is_defined]
+
+
+def random_opcode_words(word: int, count: int, chance: random.Random) -> list[int]:
+    """Words with the same opcode. Many have few bits set, or whole bytes of ones, as RZ has."""
+    words = []
+    for index in range(count):
+        bits = chance.getrandbits(WORD_BITS)
+        for _ in range(index % 4):
+            bits &= chance.getrandbits(WORD_BITS)
+        for start in (16, 24, 32, 40, 64):
+            if chance.random() < 0.2:
+                bits |= 0xFF << start
+        words.append(for_probing(word & OPCODE_FIELD.mask | bits & PROBED_MASK))
+    return words
+
+
+def _neighbours(form: Form, chance: random.Random) -> list[int]:
+    """Words just outside a form: a fixed bit changed, or a field at a value that it leaves out."""
+    edits = [(1 << bit, ~form.fixed_bits & 1 << bit) for bit in set_bits(form.fixed_mask & PROBED_MASK)]
+    edits += [(a[0] | b[0], a[1] | b[1]) for n, a in enumerate(edits) for b in edits[n + 1 : n + 3]]
+    for piece in form.pieces:
+        outside = (
+            piece.excluded
+            if isinstance(piece, Number)
+            else [value for value, name in enumerate(piece.names) if name is None]
+        )
+        edits += [(piece.field.mask, piece.field.place(value)) for value in outside]
+    edits *= _NEIGHBOURS_A_BIT
+    words = random_words(form, len(edits), chance)
+    return [
+        (word & ~mask | bits) & ~REUSE_MASK | PROBE_CONTROL.bits
+        for word, (mask, bits) in zip(words, edits, strict=True)
+    ]

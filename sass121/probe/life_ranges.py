@@ -1,0 +1,77 @@
+"""The registers that words read and write, as nvdisasm's life ranges show them."""
+
+import re
+from collections.abc import Sequence
+from pathlib import Path
+from tempfile import TemporaryDirectory
+from typing import NamedTuple
+
+from sass121.bits import WORD_BYTES, pack_words
+from sass121.cubin.function import Function
+from sass121.cubin.writer import write_cubin
+from sass121.isa.targets import get_target
+from sass121.toolkit.programs import run_program
+
+_EXIT = 0x000FEA0003800000000000000000794D
+_KERNEL_WORDS = 500  # the analysis is slow on long kernels
+_FILES = {"GPR": "R", "PRED": "P", "UGPR": "UR", "UPRED": "UP"}
+_ROW = re.compile(r"\s+/\*([0-9a-f]+)\*/.*?// \|(.*)\|")
+
+
+class Uses(NamedTuple):
+    """Register numbers by file."""
+
+    read: dict[str, set[int]]
+    written: dict[str, set[int]]
+
+
+def life_ranges(words: Sequence[int], arch: str) -> list[Uses]:
+    """Every word must be legal, and must let execution reach the next."""
+    target = get_target(f"sm_{get_target(arch).number}a")
+    kernels = [
+        Function(
+            f"k{start}",
+            pack_words([*words[start : start + _KERNEL_WORDS], _EXIT]),
+            parameters_offset=target.parameters_offset,
+            registers=255,
+        )
+        for start in range(0, len(words), _KERNEL_WORDS)
+    ]
+    uses = [Uses({}, {}) for _ in words]
+    if not words:
+        return uses
+    with TemporaryDirectory(prefix="sass121-") as folder:
+        path = Path(folder, "probe.cubin")
+        path.write_bytes(write_cubin(kernels, target))
+        listing = run_program("nvdisasm", "-c", "-lrm", "narrow", path)
+    for name, section in re.findall(r"\.section\s+\.text\.k(\d+)(.*?)Legend", listing, re.DOTALL):
+        for address, row in read_rows(section):
+            index = address // WORD_BYTES
+            if index < _KERNEL_WORDS and int(name) + index < len(words):
+                uses[int(name) + index] = row
+    return uses
+
+
+def read_rows(section: str) -> list[tuple[int, Uses]]:
+    """Each instruction's address and uses, from the listing of one kernel."""
+    lines = section.split("\n")
+    header = [line.partition("// |")[2].split("|") for line in lines if "// |" in line][:6]
+    ruler = next((cells for cells in header if "#" in "".join(cells)), None)
+    if ruler is None:
+        return []
+    columns = [
+        (_FILES[title.strip()], position, cell.index("#") + 2)
+        for position, (title, cell) in enumerate(zip(header[0], ruler, strict=True))
+        if title.strip() in _FILES
+    ]
+    rows = []
+    for match in filter(None, map(_ROW.match, lines)):
+        cells, uses = match[2].split("|"), Uses({}, {})
+        for file, position, first in columns:
+            for mark in re.finditer(r"[v^x]", cells[position]):
+                if mark[0] != "^":
+                    uses.read.setdefault(file, set()).add(mark.start() - first)
+                if mark[0] != "v":
+                    uses.written.setdefault(file, set()).add(mark.start() - first)
+        rows.append((int(match[1], 16), uses))
+    return rows
