@@ -3,7 +3,7 @@
 from sass121.hazards.checker import check
 from sass121.hazards.code import Code, Finding
 from sass121.hazards.measured import Measured, load_latencies, measured_document
-from sass121.hazards.scheduler import schedule
+from sass121.hazards.scheduler import reschedule, schedule
 
 __all__ = [
     "Code",
@@ -12,5 +12,6 @@ __all__ = [
     "check",
     "load_latencies",
     "measured_document",
+    "reschedule",
     "schedule",
 ]

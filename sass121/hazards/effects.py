@@ -5,7 +5,7 @@ from dataclasses import dataclass
 from typing import NamedTuple
 
 from sass121.codec.instruction import Instruction, Operand, Register
-from sass121.hazards.latencies import Model
+from sass121.hazards.latencies import GUARD, Model
 from sass121.hazards.units import Unit
 from sass121.isa.control import SCOREBOARDS
 from sass121.isa.model import Form
@@ -56,6 +56,7 @@ class Effects:
     is_indirect: bool = False
     drain: Drain | None = None
     ends_group: bool = False  # it counts on gsb0
+    register_limit: int = 0  # the count that a USETMAXREG asks for
     reuse_slots: tuple[tuple[int, int], ...] = ()  # a flag's bit, and its operand's registers
     misaligned: tuple[tuple[Register, int], ...] = ()  # with the alignment that each lacks
 
@@ -92,11 +93,13 @@ def effects_of(instruction: Instruction, form: Form, model: Model) -> Effects:
         if not register.is_constant:
             bit = mask_of(register)
             effects.guard = -bit if instruction.guard.inverted else bit
-            accesses.append(Access(bit, register.file, f"{unit.name}.guard", False))
+            accesses.append(Access(bit, register.file, GUARD, False))
     _sort_accesses(effects, accesses, model)
     _describe_transfer(effects, instruction)
     if "DEPBAR" in (instruction.mnemonic, *instruction.modifiers):
         effects.drain = None if effects.guard else _drain_of(instruction)
+    if instruction.mnemonic == "USETMAXREG":
+        effects.register_limit = instruction.operands[-1].value
     if unit.timing == "group":
         effects.ends_group = instruction.text.endswith("gsb0")
     effects.reuse_slots = tuple(

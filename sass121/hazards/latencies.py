@@ -6,13 +6,17 @@ from typing import NamedTuple, TypeVar
 
 from sass121.hazards.datafile import read_blocks
 from sass121.hazards.units import get_units
+from sass121.isa.control import MAX_STALL
 
-# Where no chip has borne a figure out, the scheduler adds a cycle to it, as NAK does on sm_120.
-MARGIN = 1
-TESTED_ON_A_CHIP = ("sm_90",)
+GUARD = "guard"  # the role of a guard predicate, on any unit
 # ptxas's least gap is taken for the true need once it was the whole stall between a pair that
 # often. Otherwise the gap may be chance, and says only that no more is needed.
 SETTLING_PAIRS = 3
+# What the scheduler adds to a published figure that vendor code has not settled: the most by which
+# a settled gap exceeds its published one.
+UNSETTLED_MARGIN = 3
+# What it adds to every figure of a target that no chip has borne out, as NAK does on sm_120.
+TARGET_MARGINS = {"sm_121": 1, "sm_90": 0}
 
 _Value = TypeVar("_Value")
 
@@ -62,20 +66,30 @@ class Model:
 
     def _nearest(self, figures: Mapping[str, _Value], role: str) -> _Value:
         unit, _, part = role.partition(".")
-        like = self.units.by_name[unit].like
+        like = GUARD if role == GUARD else self.units.by_name[unit].like
         by_part = (role, f"{like}.{part}", f"*.{part}") if part else ()
         return next(figures[name] for name in (*by_part, unit, like, "*") if name in figures)
 
     def _latency(self, cell: Cell) -> Latency:
-        least, extra, source = self.published(cell)
-        safe = least + extra if cell.hazard == "waw.guarded" else least
+        published, extra, source = self.published(cell)
         gap = self.vendor.get(cell)
-        settled = gap is not None and gap.adjacent >= SETTLING_PAIRS and cell.hazard == "raw"
-        if gap is not None and (settled or gap.least < least):
+        is_settled = gap is not None and gap.adjacent >= SETTLING_PAIRS and cell.hazard == "raw"
+        least = published
+        if gap is not None and (is_settled or gap.least < published):
             least, source = gap.least, "vendor code"
-        if settled and self.tag in TESTED_ON_A_CHIP:
-            return Latency(least, least, source)
-        return Latency(least, max(least, safe) + (MARGIN if cell.hazard == "raw" else 0), source)
+        if cell.hazard != "raw":
+            return Latency(
+                least, published + (extra if cell.hazard == "waw.guarded" else 0), source
+            )
+        safe = published + UNSETTLED_MARGIN
+        if gap is not None:
+            safe = least if is_settled else min(safe, gap.least)
+        if margin := TARGET_MARGINS[self.tag]:
+            safe = max(safe, published) + margin
+        # Margins alone are no reason to go beyond what one stall can hold.
+        return Latency(
+            least, min(safe, MAX_STALL) if max(least, published) < MAX_STALL else safe, source
+        )
 
     def _horizon(self, file: str, role: str, is_write: bool) -> int:
         """The gap after an access beyond which nothing can conflict with it."""

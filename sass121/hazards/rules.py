@@ -16,6 +16,8 @@ RESERVED_REGISTERS = 2
 
 def broken_rules(program: Program) -> Iterator[Finding]:
     declared = program.code.registers
+    if declared is not None:
+        declared = max([declared, *(effects.register_limit for effects in program.effects)])
     forbidden = (
         0 if declared is None else general_registers_from(max(0, declared - RESERVED_REGISTERS))
     )
@@ -26,7 +28,7 @@ def broken_rules(program: Program) -> Iterator[Finding]:
         if effects.misaligned:
             yield from _misaligned(program, index, effects)
         if beyond := (effects.reads | effects.writes) & forbidden:
-            yield _beyond_count(program, index, beyond)
+            yield _beyond_count(program, index, beyond, declared)
     yield from _illegal_controls(program)
     yield from wrong_reuse(program)
     yield from _ways_out(program)
@@ -42,10 +44,10 @@ def _misaligned(program: Program, index: int, effects: Effects) -> Iterator[Find
         yield program.finding("error", "misaligned", index, message, register=name)
 
 
-def _beyond_count(program: Program, index: int, mask: int) -> Finding:
+def _beyond_count(program: Program, index: int, mask: int, declared: int | None) -> Finding:
     name = highest_register(mask)
     message = (
-        f"{program.quote(index)} uses {name}, but {program.code.registers} registers are declared "
+        f"{program.quote(index)} uses {name}, but {declared} registers are declared "
         f"and the top {RESERVED_REGISTERS} are reserved: "
         f"declare {int(name[1:]) + 1 + RESERVED_REGISTERS}"
     )

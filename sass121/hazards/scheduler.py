@@ -2,13 +2,16 @@
 
 from collections.abc import Collection
 
+from sass121.bits import WORD_BYTES
+from sass121.errors import SassError
+from sass121.hazards.checker import check
 from sass121.hazards.code import Code
 from sass121.hazards.measured import Measured
 from sass121.hazards.pending import SCOREBOARD_DELAY
 from sass121.hazards.program import Program
 from sass121.hazards.scoreboards import assign_scoreboards
 from sass121.hazards.timed import DRAINED, cycles_of, dependences, latency_of
-from sass121.isa.control import MAX_STALL, REUSE_MASK, STALLS_WITHOUT_YIELD, Control
+from sass121.isa.control import MAX_STALL, NO_YIELD_BIT, REUSE_MASK, STALLS_WITHOUT_YIELD, Control
 
 _LONGEST_WITH_REUSE = STALLS_WITHOUT_YIELD[-1]
 _YIELDING_STALL = 4  # a warp that stalls this long lets another issue meanwhile
@@ -37,6 +40,23 @@ def schedule(
     words = list(code.words)
     for index in free:
         words[index] = _with_stall(program, index, cycles[index])
+    return words
+
+
+def reschedule(code: Code, latencies: Measured | None = None) -> list[int]:
+    """All control bits anew, with the reuse flags that are right. Refused unless the result checks."""
+    # A flag beside a yield does nothing, and must not come to life in the new schedule.
+    words = [word if word & NO_YIELD_BIT else word & ~REUSE_MASK for word in code.words]
+    words = schedule(code._replace(words=words), (), latencies)
+    faults = []
+    for finding in check(code._replace(words=words), latencies):
+        if finding.kind == "reuse" and finding.cause is not None:
+            words[finding.cause // WORD_BYTES] &= ~REUSE_MASK
+        elif finding.is_error or finding.kind == "unknown-word":
+            faults.append(finding.message)
+    if faults:
+        more = f" (and {len(faults) - 1} more, which `check` lists)" if faults[1:] else ""
+        raise SassError(f"no control bits can make {code.name!r} safe: {faults[0]}{more}")
     return words
 
 

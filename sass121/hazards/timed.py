@@ -4,7 +4,7 @@ from collections.abc import Iterator, Sequence
 from typing import NamedTuple
 
 from sass121.hazards.effects import Effects
-from sass121.hazards.latencies import Cell, Latency
+from sass121.hazards.latencies import GUARD, Cell, Latency
 from sass121.hazards.measured import MAX_CYCLES
 from sass121.hazards.program import OUTSIDE, Calls, Program
 
@@ -85,7 +85,7 @@ def _cells(earlier: Effects, later: Effects, shared: int, written: int) -> list[
 
 def latency_of(program: Program, dependence: Dependence) -> Latency:
     cell, measured = dependence.cell, program.measured
-    if measured and cell.hazard == "raw" and not cell.second.endswith(".guard"):
+    if measured and cell.hazard == "raw" and cell.second != GUARD:
         writer, reader = program.effects[dependence.path[0]], program.effects[dependence.second]
         cycles = measured.find(program.model.units, cell.file, writer.opcode, reader.opcode)
         if cycles is not None:

@@ -1,0 +1,139 @@
+"""`sass121 check`."""
+
+from collections.abc import Iterator
+from typing import TYPE_CHECKING, NamedTuple
+
+import click
+
+from sass121.bits import WORD_BYTES
+from sass121.cli.common import (
+    arch_option,
+    input_name,
+    isa_option,
+    json_option,
+    print_json,
+    read_input,
+)
+
+if TYPE_CHECKING:
+    from sass121.hazards import Code, Finding, Measured
+    from sass121.syntax.source import Line
+
+latencies_option = click.option(
+    "--latencies", metavar="FILE", help="Measured latencies, as `profile --json` prints."
+)
+
+
+class _Subject(NamedTuple):
+    code: "Code"
+    file: str
+    lines: "list[Line]"  # of a source, one an instruction
+
+
+@click.command("check")
+@click.argument("file")
+@arch_option(default=None)
+@click.option(
+    "-k",
+    "--kernel",
+    "kernels",
+    multiple=True,
+    metavar="NAME",
+    help="Check only this kernel (a name or a shell pattern).",
+)
+@click.option("--fragment", is_flag=True, help="Let the code run off its end.")
+@latencies_option
+@json_option
+@isa_option
+def command(
+    file: str,
+    arch: str | None,
+    kernels: tuple[str, ...],
+    fragment: bool,
+    latencies: str | None,
+    as_json: bool,
+) -> None:
+    """Find hazards: stalls that are too short, missing waits, wrong reuse flags and more.
+
+    FILE is a source, a cubin, a fatbin, an executable, a library, or raw or hex words.
+    """
+    from sass121.hazards import check, load_latencies
+
+    measured = load_latencies(latencies) if latencies else None
+    found: dict[str, list[dict[str, object]]] = {"errors": [], "warnings": []}
+    instructions = 0
+    for subject in _subjects(file, arch, kernels, fragment, measured):
+        instructions += len(subject.lines or subject.code.words)
+        for finding in check(subject.code, measured):
+            found[f"{finding.severity}s"].append(_record(subject, finding))
+            if not as_json:
+                click.echo(_diagnostic(subject, finding), err=True)
+    if as_json:
+        print_json(found)
+    else:
+        counts = {"instruction": instructions, **{key[:-1]: len(found[key]) for key in found}}
+        click.echo(", ".join(f"{n:,} {noun}{'s' * (n != 1)}" for noun, n in counts.items()))
+    if found["errors"]:
+        raise click.exceptions.Exit(1)
+
+
+def _subjects(
+    file: str,
+    arch: str | None,
+    kernels: tuple[str, ...],
+    fragment: bool,
+    measured: "Measured | None",
+) -> Iterator[_Subject]:
+    from sass121.cubin import Image, is_binary, load
+    from sass121.cubin.inputs import choose
+    from sass121.files import decode_text
+    from sass121.hazards import Code
+
+    name, data = input_name(file), read_input(file)
+    positions: dict[str, list[Line]] = {}
+    if is_binary(data):
+        images = load(data, name, arch, kernels)
+        fragment |= all(image.cubin is None for image in images)
+    else:
+        from sass121.asm import build
+
+        text = decode_text(data)
+        program = build(
+            text, arch, name=name, check=False, checked=False, fragment=fragment, latencies=measured
+        )
+        images = choose([Image(name, program.target, program.functions, None)], kernels)
+        positions = program.positions
+        fragment |= program.is_fragment
+    for image in images:
+        for function in image.functions:
+            code = Code.of(function, image.target, fragment)
+            yield _Subject(code, image.name, positions.get(function.name, []))
+
+
+def _line_of(subject: _Subject, finding: "Finding") -> "Line | None":
+    index = finding.address // WORD_BYTES
+    return subject.lines[index] if index < len(subject.lines) else None
+
+
+def _diagnostic(subject: _Subject, finding: "Finding") -> str:
+    from sass121.cubin.elf import printable
+
+    if line := _line_of(subject, finding):
+        return str(line.error(finding.message, 0, finding.severity))
+    place = printable(f"{subject.file}:{finding.kernel}")
+    return f"{place}+{finding.address:#x}: {finding.severity}: {finding.message}"
+
+
+def _record(subject: _Subject, finding: "Finding") -> dict[str, object]:
+    line = _line_of(subject, finding)
+    return {
+        "kernel": finding.kernel,
+        "address": finding.address,
+        "message": finding.message,
+        "kind": finding.kind,
+        "register": finding.register,
+        "cause": finding.cause,
+        "target": subject.code.arch,
+        "file": line.file if line else subject.file,
+        "line": line.number if line else None,
+    }

@@ -1,0 +1,63 @@
+"""`sass121 schedule`."""
+
+from typing import TYPE_CHECKING
+
+import click
+
+from sass121.bits import format_word, pack_words
+from sass121.cli.check import latencies_option
+from sass121.cli.common import arch_option, input_name, isa_option, read_input, write_output
+from sass121.errors import SassError
+
+if TYPE_CHECKING:
+    from sass121.cubin import Image
+
+
+@click.command("schedule")
+@click.argument("file")
+@click.option("-o", "--output", required=True, metavar="OUT", help="The file to write, or -.")
+@arch_option(default=None)
+@click.option(
+    "-k",
+    "--kernel",
+    "kernels",
+    multiple=True,
+    metavar="NAME",
+    help="Schedule only this kernel (a name or a shell pattern), and leave the others.",
+)
+@latencies_option
+@isa_option
+def command(
+    file: str, output: str, arch: str | None, kernels: tuple[str, ...], latencies: str | None
+) -> None:
+    """Compute all control bits anew, whatever they were. The instructions keep their order.
+
+    A cubin, raw words and hex words are written in the same form, and a source as a cubin.
+    """
+    from sass121.asm import load_any
+    from sass121.hazards import Code, load_latencies, reschedule
+
+    measured = load_latencies(latencies) if latencies else None
+    name = input_name(file)
+    image, *others = load_any(read_input(file), name, arch, kernels, measured)
+    if others:
+        raise SassError(
+            f"{name} holds {len(others) + 1} cubins: choose one with --arch or --kernel"
+        )
+    words = {
+        function.name: reschedule(Code.of(function, image.target, image.cubin is None), measured)
+        for function in image.functions
+    }
+    write_output(output, _with_words(image, words))
+
+
+def _with_words(image: "Image", words: dict[str, list[int]]) -> bytes | str:
+    from sass121.cubin.editing import MERCURY_WARNING
+
+    if image.cubin is None:
+        (only,) = words.values()
+        is_raw = image.format == "raw"
+        return pack_words(only) if is_raw else "".join(f"{format_word(word)}\n" for word in only)
+    if image.cubin.has_mercury:
+        click.echo(f"sass121: warning: {MERCURY_WARNING}", err=True)
+    return image.cubin.with_words(words)
