@@ -59,7 +59,7 @@ def atomic(op: Operation, wave: Wave) -> None:
         old[chosen] = _apply(space, places, update, [wave.full(x)[chosen] for x in operands])
     op.write_predicate(old == operands[0] if reports_success else constant(True, bool))
     if op.results:
-        op.write((old == operands[0]).astype(U32) if reports_success else old)
+        op.write((old == operands[0]).astype(dtype) if reports_success else old)
 
 
 def _apply(space: Space, places: Array, update: Update, operands: list[Array]) -> Array:

@@ -30,6 +30,7 @@ def _wait(op: Operation, wave: Wave, threads: Array, state: Array | int) -> None
 @FLOW.of("BRA")
 def branch(op: Operation, wave: Wave) -> None:
     threads, kind = _taking(op, wave), op.one_of("U", "DIV", "CONV", default="")
+    threads = threads & np.asarray(op.predicate(True))  # one form has a uniform predicate too
     if kind == "U" and op.flag("ANY"):
         threads = wave.running & threads.any(axis=1, keepdims=True)
     elif kind == "U":

@@ -20,7 +20,7 @@ from sass121.fp.lanes import I8, U8, U16, U32
 
 _ROWS_AND_DEPTH = {"1684": (16, 4), "1688": (16, 8), "16816": (16, 16), "16832": (16, 32)}
 _ROWS_AND_DEPTH["8816"] = (8, 16)
-_BYTES = {"U8": U8, "S8": I8}
+_BYTES: dict[str, type[np.generic]] = {"U8": U8, "S8": I8}
 _TILE_COUNTS = {"2": 2, "4": 4}
 
 

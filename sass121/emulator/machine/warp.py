@@ -34,7 +34,7 @@ def shuffle(op: Operation, wave: Wave) -> None:
     is_valid = source >= bound if mode == "UP" else source <= bound
     source = wave.full(np.where(is_valid, source, LANE))
     op.write(np.take_along_axis(np.where(wave.mask, values, 0), source, axis=1))
-    op.write_predicate(is_valid)
+    op.write_predicate(wave.full(is_valid))
 
 
 @COLLECTIVE.of("VOTE", "VOTEU")
