@@ -60,6 +60,7 @@ class Device:
         self.limits = properties.read_limits(self._handle)
         self._context: object = None
         self._spoiled_by: SassError | None = None
+        self._unreleased: list[tuple[str, object]] = []  # a launch may still be using these
 
     def call(self, function: str, *arguments: object) -> Any:
         """Any function of the driver API, in this GPU's context."""
@@ -84,6 +85,8 @@ class Device:
         return Module(self, cubin)
 
     def available_bytes(self) -> int:
+        if self._unreleased:
+            self.wait()
         return properties.available_bytes(self.limits, self.call("cuMemGetInfo")[0])
 
     def allocate(self, size: int) -> "Buffer":
@@ -98,7 +101,7 @@ class Device:
     def wait(self, timeout: float = DEFAULT_TIMEOUT) -> None:
         """Sleep until all launches have ended. The driver's own waits have no time-out."""
         start = time.monotonic()
-        while not self._is_idle():
+        while not self._poll():
             waited = time.monotonic() - start
             if waited > timeout:
                 self._spoiled_by = KernelTimeoutError(f"the kernel did not end in {timeout:g} s")
@@ -115,22 +118,26 @@ class Device:
             self.wait(timeout)
             return float(self.call("cuEventElapsedTime", start, end)) / 1000
         finally:
-            self._release("cuEventDestroy", start)
-            self._release("cuEventDestroy", end)
+            self.release("cuEventDestroy", start)
+            self.release("cuEventDestroy", end)
 
-    def _is_idle(self) -> bool:
+    def release(self, function: str, handle: object) -> None:
+        """Call the driver's `function` on a handle, now or once all launches have ended."""
+        self._unreleased.append((function, handle))
+        with suppress(SassError):  # a fault met here is kept, and reported by the next call
+            self._poll()
+
+    def _poll(self) -> bool:
+        """Whether all launches have ended. If so, what waited for that is released."""
         try:
             self.call("cuStreamQuery", _STREAM)
         except driver.DriverError as error:
             if error.code == bindings().CUresult.CUDA_ERROR_NOT_READY:
                 return False
             raise
+        while self._unreleased:
+            self.call(*self._unreleased.pop())
         return True
-
-    def _release(self, function: str, handle: object) -> None:
-        # After a time-out a release would block on the kernel; the process's end frees all.
-        if not self._spoiled_by:
-            self.call(function, handle)
 
 
 class _Resource:
@@ -139,14 +146,17 @@ class _Resource:
     def __init__(self, device: Device, release: str, handle: object) -> None:
         self.device = device
         self._handle = handle
-        self._finalizer = weakref.finalize(self, _release_when_idle, device, release, handle)
+        self._finalizer = weakref.finalize(self, device.release, release, handle)
         self._finalizer.atexit = False
 
     @property
     def handle(self) -> Any:
+        self.require_open()
+        return self._handle
+
+    def require_open(self) -> None:
         if not self._finalizer.alive:
             raise SassError(f"this {type(self).__name__.lower()} was closed")
-        return self._handle
 
     def close(self) -> None:
         self._finalizer()
@@ -156,13 +166,6 @@ class _Resource:
 
     def __exit__(self, *_: object) -> None:
         self.close()
-
-
-def _release_when_idle(device: Device, function: str, handle: object) -> None:
-    # A fault met here is kept by the device, and reported by its next call.
-    with suppress(SassError):
-        device.wait()
-        device.call(function, handle)
 
 
 class Buffer(_Resource):
@@ -231,7 +234,7 @@ class Kernel:
         self.name = name
         self._call = module.device.call
         try:
-            self.handle = self._call("cuModuleGetFunction", module.handle, name.encode())
+            self._handle = self._call("cuModuleGetFunction", module.handle, name.encode())
         except driver.DriverError as error:
             if error.code == bindings().CUresult.CUDA_ERROR_NOT_FOUND:
                 raise SassError(f"the cubin has no kernel named {name!r}") from None
@@ -240,6 +243,11 @@ class Kernel:
         self.parameter_sizes = self._read_parameter_sizes()
         self._most_threads = self._attribute("MAX_THREADS_PER_BLOCK")
         self._dynamic_shared_bytes = self._attribute("MAX_DYNAMIC_SHARED_SIZE_BYTES")
+
+    @property
+    def handle(self) -> Any:
+        self.module.require_open()
+        return self._handle
 
     def launch(
         self, grid: Shape, block: Shape, *arguments: Buffer | Scalar, shared_bytes: int = 0

@@ -3,6 +3,7 @@
 import math
 import re
 from collections.abc import Sequence
+from operator import index
 from pathlib import Path
 from typing import NamedTuple
 
@@ -70,7 +71,7 @@ def available_bytes(limits: Limits, free: int) -> int:
 
 def dimensions(what: str, shape: Shape, limit: Sequence[int]) -> tuple[int, ...]:
     """A grid's or block's three sizes, within their limits."""
-    sizes = tuple(map(int, shape)) if isinstance(shape, Sequence) else (int(shape),)
+    sizes = tuple(map(index, shape if isinstance(shape, Sequence) else [shape]))
     if not 1 <= len(sizes) <= 3:
         raise SassError(f"a {what} has 1 to 3 dimensions, not {len(sizes)}")
     for axis, size, most in zip("xyz", sizes, limit, strict=False):

@@ -54,6 +54,16 @@ def test_a_buffer_is_freed_once_and_checks_its_bounds(fake_driver):
         buffer.read(np.uint32)
 
 
+def test_a_buffer_outlives_the_launches_that_may_use_it(fake_driver):
+    buffer = open_device().allocate(4)
+    fake_driver.stream_status = fake_driver.CUresult.CUDA_ERROR_NOT_READY
+    del buffer
+    assert fake_driver.memory
+    fake_driver.stream_status = fake_driver.CUresult.CUDA_SUCCESS
+    open_device().wait()
+    assert not fake_driver.memory
+
+
 def test_a_wait_sleeps_until_its_time_out(fake_driver, monkeypatch):
     sleeps = []
     monkeypatch.setattr(time, "sleep", sleeps.append)

@@ -33,19 +33,30 @@ def test_vecadd_is_short_and_has_no_prefix_or_physical_register():
     assert not re.search(r"\[B[-\d]|\bU?[RP]\d", source)
 
 
+def attributes(path):
+    """As cuobjdump prints them, less the numbers of symbols, and with its header line."""
+    dump = run_program("cuobjdump", "-elf", path)
+    records = re.findall(r"Attribute:\t(.*)\n\tFormat:\t.*\n((?:\t[^<].*\n)*)", dump)
+    found = {"header": re.findall(r"ABI=.*", dump)}
+    for name, value in records:
+        if name == "EIATTR_PARAM_CBANK":
+            value = value.split()[-1]
+        found.setdefault(name, []).append(re.sub(r"\(0x\w+\)", "", value).split())
+    return found
+
+
 @pytest.mark.parametrize("arch", ["sm_121", "sm_90"])
 def test_vecadd_has_the_attributes_that_ptxas_gives_it(arch, tmp_path):
-    def attributes(cubin):
-        (tmp_path / "vecadd.cubin").write_bytes(cubin)
-        dump = run_program("cuobjdump", "-elf", tmp_path / "vecadd.cubin")
-        records = re.findall(r"Attribute:\t(.*)\n\tFormat:\t(.*)\n((?:\t[^<].*\n)*)", dump)
-        # A record names its symbol by number, and the symbol tables differ.
-        plain = [
-            (*record[:2], re.sub(r"\(0x\w+\)|^\tValue:\t0x. (?=0x1c)", "", record[2]))
-            for record in records
-        ]
-        return re.search(r"ABI=.*", dump)[0], sorted(plain)
-
-    ours = attributes(assemble(example_path("vecadd").read_text(), arch))
-    assert len(ours[1]) > 15
-    assert ours == attributes(compile_cuda(VECADD, arch))
+    cubins = assemble(example_path("vecadd").read_text(), arch), compile_cuda(VECADD, arch)
+    found = []
+    for cubin in cubins:
+        (path := tmp_path / "vecadd.cubin").write_bytes(cubin)
+        own, listing = attributes(path), run_program("nvdisasm", "-c", path)
+        # These two describe the code, so each cubin's must follow from its own by the same rule.
+        exits = [hex(int(at, 16)) for at in re.findall(r"/\*(\w+)\*/.*EXIT", listing)]
+        assert own.pop("EIATTR_EXIT_INSTR_OFFSETS") == [["Value:", *exits]]
+        highest = max(map(int, re.findall(r"\bR(\d+)", listing)))
+        assert own.pop("EIATTR_REGCOUNT")[0][-1] == str(highest + 3)
+        found.append(own)
+    assert len(found[0]) > 12
+    assert found[0] == found[1]

@@ -19,6 +19,7 @@ REGISTER_FILES: dict[str | None, RegisterFile] = {
 MAX_ARRAY_LENGTH = 1024
 
 _MOST_WORDS = {"R": 128, "UR": 8}  # the largest operands: a warp group's accumulator, a descriptor
+_WORDS = {str(32 * words): words for words in range(1, _MOST_WORDS["R"] + 1)}
 
 
 def declare_registers(fields: Fields, scope: Scope, line: Line) -> int:
@@ -43,12 +44,11 @@ def declare_registers(fields: Fields, scope: Scope, line: Line) -> int:
 
 def _width(head: Field, file: RegisterFile) -> int:
     keyword, dot, bits = head.text[1:].partition(".")
-    most = _MOST_WORDS.get(file)
-    widths = {str(32 * words): words for words in range(1, (most or 0) + 1)}
-    if dot and bits not in widths:
+    most, words = _MOST_WORDS.get(file, 0), _WORDS.get(bits, 0) if dot else 1
+    if dot and not 1 <= words <= most:
         allowed = f"a multiple of 32 up to {32 * most}" if most else "no width"
         raise InstructionError(f".{keyword} takes {allowed}, not .{bits}", head.offset)
-    return widths.get(bits, 1)
+    return words
 
 
 def _length(length: int) -> int:

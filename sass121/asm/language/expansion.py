@@ -1,8 +1,9 @@
 """Running a source's directives, loops and macros, which leaves each kernel's statements."""
 
 import os
+import re
 from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
-from contextlib import contextmanager, suppress
+from contextlib import contextmanager
 from functools import cache, partial
 from pathlib import Path
 
@@ -10,7 +11,7 @@ from sass121.asm.language.blocks import Block, Field, Fields, group_blocks, own_
 from sass121.asm.language.declarations import REGISTER_FILES, declare_registers
 from sass121.asm.language.expressions import DESCRIPTOR, Evaluator, parse
 from sass121.asm.language.limits import MAX_EXPANSION, MAX_NESTING
-from sass121.asm.language.operands import evaluate, located, paste, resolve
+from sass121.asm.language.operands import are_plain, evaluate, located, paste, resolve
 from sass121.asm.language.scopes import Macro, Scope, is_reserved
 from sass121.asm.language.statements import Kernel, Origin, Span, Statement
 from sass121.asm.language.values import Parameter, Value, as_integer, as_number, describe
@@ -27,16 +28,18 @@ _PRELUDE_NAME = "<prelude>"
 
 # The assembler's own directives whose values may be expressions.
 _SIZES = ("shared", "local", "registers", "barriers", "max_threads")
+_DIRECTIVE = re.compile(r"(?:^|[\s:])\.[A-Za-z]")
+_PARAMETERS = re.compile(r"\s*\.param\s[^$]*$", re.IGNORECASE)
 
 
 class _Abort(Exception):
-    """A limit was reached, so there is no use in looking for more errors."""
+    """A limit was reached."""
 
 
 class Expansion:
-    """`kernels` and `errors` are the results."""
+    """`kernels` and `errors` are the results of `run`."""
 
-    def __init__(self, lines: Iterable[Line], target: Target) -> None:
+    def __init__(self, target: Target) -> None:
         self.kernels = [Kernel()]
         self.errors: dict[tuple[Diagnostic, ...], None] = {}  # each once, however often expanded
         self._target = target
@@ -55,14 +58,30 @@ class Expansion:
             "error": self._error,
             **dict.fromkeys(REGISTER_FILES, self._registers),
         }
-        self._scope = prelude = _target_scope(target)
+        self._scope = self._prelude = _target_scope(target)
         self._run(_prelude())
-        self._scope = Scope(prelude)
-        self.is_complete = False
-        with suppress(_Abort):
+        self._scope = Scope(self._prelude)
+
+    def run(self, lines: Iterable[Line]) -> None:
+        """Raises SourceError at a limit, after which there is no use in looking further."""
+        try:
             self._run(group_blocks(lines))
-            self._load_descriptors(prelude)
-            self.is_complete = True
+            self._load_descriptors()
+        except _Abort:
+            raise SourceError(d for error in self.errors for d in error) from None
+
+    def is_needless(self, lines: Sequence[Line]) -> bool:
+        """Whether a source uses nothing of the language. This is far quicker than `run`."""
+        directives = [split_fields(line.text) for line in lines if _DIRECTIVE.search(line.text)]
+        if any(
+            fields.keyword in (*self._directives, "end", "else", "elif") for fields in directives
+        ):
+            return False
+        names = {*self._scope.names, *(name.partition(".")[0] for name in self._scope.macros)}
+        for fields in directives:
+            if fields.keyword == "param":
+                names.update(re.findall(r"\w+", fields.rest.text))
+        return are_plain((x.text for x in lines if not _PARAMETERS.match(x.text)), names)
 
     def _run(self, body: Iterable[Block]) -> None:
         outer = self._origin
@@ -184,9 +203,10 @@ class Expansion:
             count = as_integer(Evaluator(self._scope.names).value_of(fields.rest.text))
             if count < 0:
                 raise SassError(f"cannot repeat {count} times")
-        self._foresee(count * (len(block.body) + 1))
-        for _ in range(count):
+        for left in reversed(range(count)):
+            before = self._produced
             self._run_local(block.body, {})
+            self._foresee(left * (self._produced - before))  # every turn is the same
 
     def _for(self, block: Block, fields: Fields) -> None:
         values: list[Value] = []
@@ -252,14 +272,14 @@ class Expansion:
             self._local_labels += 1
             self._scope.define_label(label, f"{label}${self._local_labels}")
 
-    def _load_descriptors(self, prelude: Scope) -> None:
+    def _load_descriptors(self) -> None:
         """Start each kernel that uses `global[...]` with the load of the descriptor."""
         for kernel in list(self.kernels):
             if user := kernel.first_user(DESCRIPTOR):
                 self.kernels.append(Kernel())
-                self._scope, self._origin = prelude, user.origin
+                self._scope, self._origin = self._prelude, user.origin
                 self._run_local(
-                    prelude.macros["load_descriptor"].block.body, {"pair": DESCRIPTOR.whole}
+                    self._prelude.macros["load_descriptor"].block.body, {"pair": DESCRIPTOR.whole}
                 )
                 kernel.prepend(*self.kernels.pop().instructions)
 

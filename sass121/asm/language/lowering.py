@@ -1,7 +1,5 @@
 """The kernel language to plain assembly."""
 
-from collections.abc import Iterable
-
 from sass121.asm.language.expansion import Expansion
 from sass121.asm.language.statements import Kernel, Numbers
 from sass121.asm.language.uses import Trial
@@ -9,15 +7,20 @@ from sass121.errors import Diagnostic, SourceError
 from sass121.isa.targets import Target
 from sass121.syntax.source import Line
 
+_LONG_SOURCE = 1000  # a shorter one takes the full path, for its advice on misspelt macros
+
 _Errors = dict[tuple[Diagnostic, ...], None]
 
 
-def expand(lines: Iterable[Line], target: Target) -> list[Line]:
+def expand(lines: list[Line], target: Target) -> list[Line]:
     """Plain statements at their source's positions. A line that is plain already stays as it is."""
-    expansion = Expansion(lines, target)
+    expansion = Expansion(target)
+    if len(lines) > _LONG_SOURCE and expansion.is_needless(lines):
+        return lines
+    expansion.run(lines)
     errors = expansion.errors
     plain: list[Line] = []
-    for kernel in expansion.kernels if expansion.is_complete else ():
+    for kernel in expansion.kernels:
         numbers = _number_registers(kernel, target, errors)
         if not errors:
             plain += [statement.line(numbers) for statement in kernel.statements]

@@ -1,7 +1,7 @@
 """Putting values in place of the names and expressions in a line."""
 
 import re
-from collections.abc import Collection, Iterator, Mapping
+from collections.abc import Collection, Iterable, Iterator, Mapping, Set
 from contextlib import contextmanager
 from functools import lru_cache
 
@@ -17,7 +17,7 @@ from sass121.errors import InstructionError, SassError, SourceError
 _WORD = re.compile(r"((?<![\w.$@])[A-Za-z_]\w*|(?<![\w)\]|])[.$][\w.$]+)")
 # What no plain operand holds: an operator after a number, a parenthesis, a hex float, a function.
 _COMPUTED = re.compile(
-    r"[*/%<>^&?]|^[-+~!]*\(|^~\d|\b0[xX][\da-fA-F.]+[pP]|\bglobal\s*\["
+    r"[*/%<>^&?]|(?<![\w`])\(|(?<![\w.])~\d|\b0[xX][\da-fA-F.]+[pP]|\bglobal\s*\["
     r"|(?<![\w.])(?:0[xX][\da-fA-F]+|[\d.]+)\s*[-+|]\s*[\d(]"
     rf"|\b(?:{'|'.join(FUNCTION_NAMES)})\s*\("
 )
@@ -68,6 +68,13 @@ def resolve(text: str, fields: Fields, names: Mapping[str, Value]) -> tuple[Span
             spans.append(Span(field.offset, _pieces(field, names), is_verbatim=False))
             position = field.offset + len(field.text)
     return (*spans, Span(position, (text[position:].rstrip(),)))
+
+
+def are_plain(texts: Iterable[str], names: Set[str]) -> bool:
+    """Whether no line has one of these names or anything to compute, by their distinct pieces."""
+    pieces = set(",".join(texts).split(","))
+    rest = ",".join(pieces)
+    return not ("${" in rest or _COMPUTED.search(rest)) and names.isdisjoint(_WORD.findall(rest))
 
 
 def undefined_name(text: str, names: Collection[str]) -> Field | None:

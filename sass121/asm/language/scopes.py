@@ -2,13 +2,16 @@
 
 import re
 from collections import ChainMap
-from typing import NamedTuple
+from typing import NamedTuple, TypeVar
 
 from sass121.asm.language.blocks import Block
 from sass121.asm.language.values import Text, Value, Variable
 from sass121.errors import SassError
 from sass121.syntax.source import Line
 
+_Item = TypeVar("_Item")
+
+_MOST_LAYERS = 4
 _RESERVED = re.compile(r"U?R(\d+|Z)|U?P(\d+|T|R)|S?B\d+|SRZ|SR_\w+|INF|[QS]NAN|global|desc")
 
 
@@ -22,8 +25,8 @@ class Scope:
 
     def __init__(self, outer: "Scope | None" = None, has_local_labels: bool = False) -> None:
         self.outer = outer
-        self.names: ChainMap[str, Value] = outer.names.new_child() if outer else ChainMap()
-        self.macros: ChainMap[str, Macro] = outer.macros.new_child() if outer else ChainMap()
+        self.names: ChainMap[str, Value] = _inside(outer.names) if outer else ChainMap()
+        self.macros: ChainMap[str, Macro] = _inside(outer.macros) if outer else ChainMap()
         self.has_local_labels = has_local_labels
         self.labels: dict[str, str] = {}  # the unique name of each local one
         self.is_kernel = False
@@ -66,6 +69,14 @@ class Scope:
 
 def is_reserved(name: str) -> bool:
     return _RESERVED.fullmatch(name) is not None
+
+
+def _inside(outer: ChainMap[str, _Item]) -> ChainMap[str, _Item]:
+    """Kept short, so that a look-up costs no more deep in a recursion."""
+    layers = [layer for layer in outer.maps if layer]
+    if len(layers) > _MOST_LAYERS:
+        layers[:2] = [{**layers[1], **layers[0]}]
+    return ChainMap({}, *layers)
 
 
 def _at(line: Line | None) -> str:

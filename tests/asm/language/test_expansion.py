@@ -10,7 +10,8 @@ from sass121.syntax.source import split_lines
 
 def plain(source, arch="sm_121", name="k.sass"):
     """The expansion alone, so that the instructions need not exist."""
-    expansion = Expansion(split_lines(source, name), get_target(arch))
+    expansion = Expansion(get_target(arch))
+    expansion.run(split_lines(source, name))
     assert not expansion.errors
     statements = [statement for kernel in expansion.kernels for statement in kernel.statements]
     return [" ".join(statement.line({}).text.split()) for statement in statements]
@@ -88,6 +89,24 @@ def test_plain_source_passes_untouched():
         .raw 0x000fc000000000000000000000007918"""
     lines = split_lines(source, "k.sass")
     assert expand(lines, get_target("sm_90")) == lines
+
+
+@pytest.mark.parametrize(
+    ("line", "expected"),
+    [
+        ("LDC R0, n", "LDC R0, c[0x0][0x380]"),
+        ("LDC R0, block_dim_x", "LDC R0, c[0x0][0x360]"),
+        ("MOV R0, 5 -2", "MOV R0, 3"),
+        ("MOV R0, (1)", "MOV R0, 1"),
+        ("MOV R${1}, RZ", "MOV R1, RZ"),
+        ("reconverge B0", "BSYNC.RECONVERGENT B0"),
+        (".REPEAT 1\nEXIT\n.END", "EXIT"),
+    ],
+)
+def test_one_use_of_the_language_is_found_in_a_long_plain_source(line, expected):
+    lines = split_lines(".param u32 n\n" + "NOP\n" * 1001 + line, "k.sass")
+    assert expand(lines, get_target("sm_121"))[-1].text.strip() == expected
+    assert Expansion(get_target("sm_121")).is_needless(lines[:1000])
 
 
 def test_loops_conditions_and_pasting():
