@@ -1,10 +1,10 @@
 """All that matters about one instruction for its timing, with sets of registers as bit masks."""
 
-from collections.abc import Iterator
 from dataclasses import dataclass
+from functools import lru_cache
 from typing import NamedTuple
 
-from sass121.codec.instruction import Instruction, Operand, Register
+from sass121.codec.instruction import Instruction, Register
 from sass121.hazards.latencies import GUARD, Model
 from sass121.hazards.units import Unit
 from sass121.isa.control import SCOREBOARDS
@@ -15,8 +15,12 @@ _FIRST_BIT = {"P": 0, "UP": 8, "R": 16, "UR": 336}
 GENERAL_REGISTERS = (1 << _FIRST_BIT["UR"]) - (1 << _FIRST_BIT["R"])
 GROUP_COUNTER = SCOREBOARDS  # gsb0 is counted as one more scoreboard
 _ACCUMULATOR = 2  # among the general registers that a tensor instruction reads
-_ENDS = ("EXIT", "KILL")
-_JUMPS = ("BRA", "BRX", "BRXU", "JMP", "JMX", "JMXU")
+_TRANSFERS = {
+    **dict.fromkeys(("BRA", "BRX", "BRXU", "JMP", "JMX", "JMXU"), "jump"),
+    **dict.fromkeys(("EXIT", "KILL"), "end"),
+    "CALL": "call",
+    "RET": "return",
+}
 _BRANCH_CONDITIONS = {"DIV", "CONV"}
 
 
@@ -25,6 +29,7 @@ class Access(NamedTuple):
     file: str
     role: str
     is_write: bool
+    horizon: int  # the gap that is enough for any later instruction; 0 where stalls do not help
 
 
 class Drain(NamedTuple):
@@ -46,9 +51,6 @@ class Effects:
     reads: int = 0
     writes: int = 0
     late_reads: int = 0
-    timed: tuple[Access, ...] = ()  # those that only stalls protect
-    timed_reads: int = 0
-    timed_writes: int = 0
     read_horizon: int = 0
     write_horizon: int = 0
     transfer: str | None = None  # "jump", "call", "return" or "end"
@@ -58,7 +60,21 @@ class Effects:
     ends_group: bool = False  # it counts on gsb0
     register_limit: int = 0  # the count that a USETMAXREG asks for
     reuse_slots: tuple[tuple[int, int], ...] = ()  # a flag's bit, and its operand's registers
-    misaligned: tuple[tuple[Register, int], ...] = ()  # with the alignment that each lacks
+    misaligned: tuple[Register, ...] = ()
+
+    def add(self, access: Access) -> None:
+        mask, file, _, is_write, horizon = access
+        self.accesses += (access,)
+        if is_write:
+            self.writes |= mask
+            if horizon > self.write_horizon:
+                self.write_horizon = horizon
+        else:
+            self.reads |= mask
+            if horizon > self.read_horizon:
+                self.read_horizon = horizon
+            if file in self.unit.late:
+                self.late_reads |= mask
 
     def forbids(self, trait: str) -> bool:
         return self.form is not None and trait in self.form.traits
@@ -83,112 +99,78 @@ def general_registers_from(number: int) -> int:
 
 
 def effects_of(instruction: Instruction, form: Form, model: Model) -> Effects:
-    unit = model.units.find(instruction.mnemonic, instruction.modifiers)
-    effects = Effects(unit, form, ".".join((instruction.mnemonic, *instruction.modifiers)))
-    if _is_false(instruction.guard):
+    mnemonic, modifiers, guard = instruction.mnemonic, instruction.modifiers, instruction.guard
+    unit = model.units.find(mnemonic, modifiers)
+    effects = Effects(unit, form, ".".join((mnemonic, *modifiers)))
+    (predicate,) = guard.registers
+    if predicate.is_constant and guard.inverted:
         effects.never_runs = True
         return effects
-    accesses = list(_accesses(instruction, unit))
-    for register in instruction.guard.registers:
-        if not register.is_constant:
-            bit = mask_of(register)
-            effects.guard = -bit if instruction.guard.inverted else bit
-            accesses.append(Access(bit, register.file, GUARD, False))
-    _sort_accesses(effects, accesses, model)
-    _describe_transfer(effects, instruction)
-    if "DEPBAR" in (instruction.mnemonic, *instruction.modifiers):
+    if not predicate.is_constant:
+        effects.guard = -mask_of(predicate) if guard.inverted else mask_of(predicate)
+        effects.add(Access(mask_of(predicate), predicate.file, GUARD, False, 0))
+    _add_operands(effects, instruction, model)
+    if mnemonic in _TRANSFERS or (mnemonic == "BPT" and "TRAP" in modifiers):
+        _describe_transfer(effects, instruction)
+    elif mnemonic == "DEPBAR" or "DEPBAR" in modifiers:
         effects.drain = None if effects.guard else _drain_of(instruction)
-    if instruction.mnemonic == "USETMAXREG":
+    elif mnemonic == "USETMAXREG":
         effects.register_limit = instruction.operands[-1].value
-    if unit.timing == "group":
+    elif unit.timing == "group":
         effects.ends_group = instruction.text.endswith("gsb0")
-    effects.reuse_slots = tuple(
-        (operand.reuse_bit, mask_of(register))
-        for operand in instruction.operands
-        if operand.reuse_bit is not None
-        for register in operand.registers[:1]
-        if not register.is_constant
-    )
-    effects.misaligned = tuple(
-        (register, alignment)
-        for register in instruction.registers
-        if register.span > 1 and register.file in ("R", "UR")
-        if register.number % (alignment := 4 if register.span > 2 else 2)
-    )
     return effects
 
 
-def _is_false(predicate: Operand) -> bool:
-    return predicate.inverted and all(register.is_constant for register in predicate.registers)
+def _add_operands(effects: Effects, instruction: Instruction, model: Model) -> None:
+    unit, sources = effects.unit, 0
+    for operand in instruction.operands:
+        for register in operand.registers:
+            part = ""
+            if register.file == "R" and register.is_read:
+                part = ".c" if unit.matrix and sources == _ACCUMULATOR else ""
+                sources += 1
+            elif operand.kind == "constant":
+                part = ".bank"
+            if register.is_constant or register.file not in _FIRST_BIT:
+                continue
+            for access in _accesses(register, unit.name, part, model):
+                effects.add(access)
+            if operand.reuse_bit is not None:
+                effects.reuse_slots += ((operand.reuse_bit, mask_of(register)),)
+            if register.span > 1 and register.number % alignment_of(register):
+                effects.misaligned += (register,)
 
 
-def _accesses(instruction: Instruction, unit: Unit) -> Iterator[Access]:
-    named = [(r, op.kind == "constant") for op in instruction.operands for r in op.registers]
-    sources = 0
-    for register, in_constant in (*named, *((r, False) for r in instruction.implicit)):
-        is_source = register.is_read and register.file == "R"
-        if not register.is_constant and register.file in _FIRST_BIT:
-            if in_constant and register.file == "UR":
-                parts = [(mask_of(register), ".bank")]
-            elif unit.matrix and is_source and sources == _ACCUMULATOR:
-                parts = [(mask_of(register), ".c")]
-            elif unit.halves and register.span == 2 and register.file == "R":
-                low = mask_of(register._replace(span=1))
-                parts = [(low, ".low"), (low << 1, ".high")]
-            else:
-                parts = [(mask_of(register), "")]
-            for mask, part in parts:
-                if register.is_read:
-                    yield Access(mask, register.file, unit.name + part, False)
-                if register.is_written:
-                    yield Access(mask, register.file, unit.name + part, True)
-        sources += is_source
+def alignment_of(register: Register) -> int:
+    return 4 if register.span > 2 else register.span
 
 
-def _sort_accesses(effects: Effects, accesses: list[Access], model: Model) -> None:
-    """Tell those that need scoreboards from those that need stalls."""
-    unit = effects.unit
-    timed = []
-    for access in accesses:
-        mask, file, role, is_write = access
-        if is_write:
-            effects.writes |= mask
-        else:
-            effects.reads |= mask
-            if file in unit.late:
-                effects.late_reads |= mask
-        horizon = model.horizon(file, role, is_write) if unit.needs_stalls else 0
-        if horizon <= 1:
-            continue
-        timed.append(access)
-        if is_write:
-            effects.timed_writes |= mask
-            effects.write_horizon = max(effects.write_horizon, horizon)
-        else:
-            effects.timed_reads |= mask
-            effects.read_horizon = max(effects.read_horizon, horizon)
-    effects.accesses, effects.timed = tuple(accesses), tuple(timed)
+@lru_cache(maxsize=1 << 16)
+def _accesses(register: Register, unit_name: str, part: str, model: Model) -> tuple[Access, ...]:
+    unit, file = model.units.by_name[unit_name], register.file
+    pieces = {unit_name + part: mask_of(register)}
+    if unit.halves and register.span == 2 and file == "R":
+        low = mask_of(register._replace(span=1))
+        pieces = {f"{unit_name}.low": low, f"{unit_name}.high": low << 1}
+    directions = [False] * register.is_read + [True] * register.is_written
+    return tuple(
+        Access(mask, file, role, is_write, model.horizon(file, role, is_write))
+        for role, mask in pieces.items()
+        for is_write in directions
+    )
 
 
 def _describe_transfer(effects: Effects, instruction: Instruction) -> None:
-    mnemonic, modifiers = instruction.mnemonic, instruction.modifiers
-    if mnemonic in _ENDS or (mnemonic == "BPT" and "TRAP" in modifiers):
-        effects.transfer = "end"
-    elif mnemonic in _JUMPS:
-        effects.transfer = "jump"
-    elif mnemonic in ("CALL", "RET"):
-        effects.transfer = "call" if mnemonic == "CALL" else "return"
-    else:
-        return
+    effects.transfer = _TRANSFERS.get(instruction.mnemonic, "end")
     conditions = [
         operand
         for operand in instruction.operands
         for register in operand.registers
         if register.file in ("P", "UP") and (operand.inverted or not register.is_constant)
     ]
-    is_conditional = conditions or _BRANCH_CONDITIONS.intersection(modifiers)
+    is_conditional = conditions or _BRANCH_CONDITIONS.intersection(instruction.modifiers)
     effects.falls_through = bool(effects.guard or is_conditional)
-    effects.is_indirect = mnemonic != "BRA" and any(
+    effects.is_indirect = instruction.mnemonic != "BRA" and any(
         register.file in ("R", "UR") for op in instruction.operands for register in op.registers
     )
 

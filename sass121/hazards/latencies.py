@@ -93,6 +93,8 @@ class Model:
 
     def _horizon(self, file: str, role: str, is_write: bool) -> int:
         """The gap after an access beyond which nothing can conflict with it."""
+        if not self.units.by_name[role.partition(".")[0]].needs_stalls:
+            return 0
         hazards = ("raw", "waw.guarded") if is_write else ("war",)
         cells = [
             Cell(hazard, file, role, unit) for hazard in hazards for unit in self.units.by_name

@@ -5,7 +5,7 @@ from collections.abc import Iterator
 from sass121.bits import WORD_BYTES
 from sass121.codec.rules import control_fault, has_legal_reuse, scoreboard_fault
 from sass121.hazards.code import Finding
-from sass121.hazards.effects import Effects, general_registers_from, highest_register
+from sass121.hazards.effects import Effects, alignment_of, general_registers_from, highest_register
 from sass121.hazards.program import Program
 from sass121.hazards.reuse import wrong_reuse
 from sass121.isa.control import CONTROL_SHIFT, REUSE_MASK
@@ -35,11 +35,11 @@ def broken_rules(program: Program) -> Iterator[Finding]:
 
 
 def _misaligned(program: Program, index: int, effects: Effects) -> Iterator[Finding]:
-    for register, alignment in effects.misaligned:
+    for register in effects.misaligned:
         name = f"{register.file}{register.number}"
         message = (
             f"{program.quote(index)} uses {register.span} registers from {name}: "
-            f"start them at a multiple of {alignment}"
+            f"start them at a multiple of {alignment_of(register)}"
         )
         yield program.finding("error", "misaligned", index, message, register=name)
 

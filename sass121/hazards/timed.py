@@ -30,7 +30,7 @@ def dependences(program: Program, cycles: Sequence[int]) -> Iterator[Dependence]
     longest_measured = max((row.cycles for row in rows), default=0)
     for first, effects in enumerate(program.effects):
         horizon = max(effects.write_horizon, effects.read_horizon, longest_measured)
-        if cycles[first] < horizon and effects.timed:
+        if cycles[first] < horizon and effects.unit.needs_stalls:
             yield from _follow(program, cycles, first, horizon)
 
 
@@ -42,7 +42,7 @@ def _follow(
     seen: set[tuple[int, int, int, int, Calls]] = set()
     guard = 0 if earlier.writes & abs(earlier.guard) else earlier.guard
     paths: list[tuple[int, int, int, int, Calls, tuple[int, ...]]] = [
-        (index, cycles[first], earlier.timed_writes, guard, calls, (first,))
+        (index, cycles[first], earlier.writes, guard, calls, (first,))
         for index, calls in program.successors(first)
     ]
     while paths:
@@ -51,7 +51,7 @@ def _follow(
             later = every[index]
             shared = written & (later.reads | later.writes)
             if gap < earlier.read_horizon:
-                shared |= earlier.timed_reads & later.writes
+                shared |= earlier.reads & later.writes
             if shared and not (guard and guard == -later.guard):
                 for cell, mask in _cells(earlier, later, shared, written):
                     yield Dependence(cell, mask, path, index, gap)
@@ -73,10 +73,10 @@ def _follow(
 def _cells(earlier: Effects, later: Effects, shared: int, written: int) -> list[tuple[Cell, int]]:
     overwrite = "waw.guarded" if earlier.guard or later.guard else "waw"
     found = []
-    for mask, file, role, is_write in earlier.timed:
+    for mask, file, role, is_write, horizon in earlier.accesses:
         mask &= written if is_write else shared
-        if mask & shared:
-            for other_mask, _, other_role, other_writes in later.accesses:
+        if mask & shared and horizon > 1:
+            for other_mask, _, other_role, other_writes, _ in later.accesses:
                 if mask & other_mask and (is_write or other_writes):
                     hazard = "war" if not is_write else overwrite if other_writes else "raw"
                     found.append((Cell(hazard, file, role, other_role), mask & other_mask))
