@@ -16,7 +16,7 @@ from sass121.asm.language.statements import Kernel, Numbers, Statement
 from sass121.asm.language.values import Variable
 from sass121.asm.report import Report
 from sass121.bits import WORD_BYTES
-from sass121.codec import Instruction, Register, get_codec
+from sass121.codec import Instruction, get_codec
 from sass121.errors import Diagnostic, InstructionError, SourceError
 from sass121.isa.targets import Target
 from sass121.syntax.directive import suggest
@@ -87,14 +87,17 @@ def _find_use(statement: Statement, stand_ins: Numbers, instruction: Instruction
     }
     reads: list[Cell] = []
     writes: list[Cell] = []
-    physical = {place for register in instruction.implicit for place in _places(register)}
-    for register in _written_out(instruction):
-        if cell := cells.get((register.file, register.number)):
-            touched = _cells(statement, instruction, cell, register.span)
-            reads += touched * register.is_read
-            writes += touched * register.is_written
-        else:
-            physical.update(_places(register))
+    physical: set[Physical] = set()
+    for operand in (instruction.guard, *instruction.operands):
+        for register in operand.registers:
+            file, number, span = register.file, register.number, register.span
+            # PR stands for physical predicates, whatever numbers the stand-ins have.
+            if operand.kind != "name" and (cell := cells.get((file, number))):
+                touched = _cells(statement, instruction, cell, span)
+                reads += touched * register.is_read
+                writes += touched * register.is_written
+            elif not register.is_constant:
+                physical.update((file, number + n) for n in range(span))
     guard = instruction.guard
     is_guarded = guard.inverted or not all(register.is_constant for register in guard.registers)
     return Use(tuple(reads), tuple(writes), frozenset(physical), is_guarded)
@@ -127,16 +130,6 @@ def _stand_ins(statement: Statement) -> dict[Variable, int]:
 def _with_names(message: str, stand_ins: Numbers) -> str:
     names = {f"{variable.file}{number}": variable.name for variable, number in stand_ins.items()}
     return _PHYSICAL.sub(lambda match: names.get(match[0], match[0]), message)
-
-
-def _written_out(instruction: Instruction) -> Iterator[Register]:
-    for operand in (instruction.guard, *instruction.operands):
-        yield from (register for register in operand.registers if not register.is_constant)
-
-
-def _places(register: Register) -> list[Physical]:
-    span = 0 if register.is_constant else register.span
-    return [(register.file, register.number + n) for n in range(span)]
 
 
 def _cells(statement: Statement, instruction: Instruction, first: Cell, span: int) -> list[Cell]:

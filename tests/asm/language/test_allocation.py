@@ -74,6 +74,10 @@ def test_wide_names_are_aligned_and_avoid_all_of_a_physical_span():
     assert (single, quad) == ("R2", "R4")
 
 
+def test_the_predicates_behind_pr_are_physical():
+    assert registers(".pred p\nVOTE.ANY p, PT\n@p R2P PR, R0, 0x3")[0] == ["P2"]
+
+
 def test_the_address_of_a_store_rests_before_it_is_another_name():
     (first,), _, (second,) = registers(".reg a, b\nMOV a, 0\nSTS [a], RZ\nMOV b, 0")
     assert first != second
