@@ -18,20 +18,21 @@ def expand(lines: list[Line], target: Target) -> list[Line]:
     if len(lines) > _LONG_SOURCE and expansion.is_needless(lines):
         return lines
     expansion.run(lines)
-    errors = expansion.errors
-    plain: list[Line] = []
-    for kernel in expansion.kernels:
-        numbers = _number_registers(kernel, target, errors)
-        if not errors:
-            plain += [statement.line(numbers) for statement in kernel.statements]
+    kernels, errors = expansion.kernels, expansion.errors
+    is_plain = not errors and not any(s.is_rewritten for k in kernels for s in k.instructions)
+    numbers = [{} if is_plain else _number_registers(k, target, errors) for k in kernels]
     if errors:
         raise SourceError(d for error in sorted(errors, key=_position) for d in error)
-    return plain
+    return [
+        statement.line(own)
+        for kernel, own in zip(kernels, numbers, strict=True)
+        for statement in kernel.statements
+    ]
 
 
 def _number_registers(kernel: Kernel, target: Target, errors: _Errors) -> Numbers:
     """After any error this only looks for more, as the assembler will not get to see them."""
-    if not any(errors or statement.is_rewritten for statement in kernel.instructions):
+    if not kernel.instructions:
         return {}
     has_names = any(statement.parts for statement in kernel.instructions)
     try:

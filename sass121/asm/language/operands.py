@@ -11,7 +11,7 @@ from sass121.asm.language.expressions import Evaluator, MalformedError
 from sass121.asm.language.limits import MAX_TEXT_LENGTH
 from sass121.asm.language.scopes import is_reserved
 from sass121.asm.language.statements import Span
-from sass121.asm.language.values import Part, Piece, Value, describe, pieces_of
+from sass121.asm.language.values import Part, Piece, Text, Value, describe, pieces_of, spell
 from sass121.errors import InstructionError, SassError, SourceError
 
 _WORD = re.compile(r"((?<![\w.$@])[A-Za-z_]\w*|(?<![\w)\]|])[.$][\w.$]+)")
@@ -99,8 +99,11 @@ def _survey(operand: str) -> tuple[list[str], bool]:
 def _pieces(field: Field, names: Mapping[str, Value]) -> tuple[Piece, ...]:
     with located(field):
         try:
-            return pieces_of(Evaluator(names).value_of(field.text))
+            value = Evaluator(names).value_of(field.text)
         except MalformedError:
             # Such as RET's two operands with no comma between. The codec judges what is left.
             chunks = _WORD.split(field.text)
             return tuple(p for chunk in chunks for p in pieces_of(names.get(chunk, chunk)))
+        if isinstance(value, Text) and value.offset:
+            raise SassError(f"{spell(value.pieces)} is no constant: only an address can add to it")
+        return pieces_of(value)

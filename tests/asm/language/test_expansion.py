@@ -211,6 +211,8 @@ def test_a_file_that_includes_itself_is_refused(tmp_path):
         (".reg a[2]\nMOV a[2], RZ", 2, 5, "index 2 is outside 0 to 1"),
         (".reg a[2]\nMOV a, RZ", 2, 5, "choose one with [index]"),
         (".reg a\nMOV a.hi, RZ", 2, 5, "has no halves"),
+        (".reg a\nMOV a, a + 1", 2, 8, "only an address can add to it"),
+        (".kernel a\n.reg x\nMOV x, 1\nEXIT\n.kernel b\nMOV x, 1", 6, 5, "x is not declared"),
         (".reg.48 a", 1, 1, "a multiple of 32"),
         (".repeat 2\nNOP", 1, 1, "has no .end"),
         (".end", 1, 1, "closes no block"),
