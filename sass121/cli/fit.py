@@ -74,10 +74,10 @@ def solve_command(source: str | None, output: str, inexact: bool, as_json: bool)
             for name, steps in solution.eliminations.items()
         }
         extras = {"same_as_shipped": as_shipped, "hmma_candidates": eliminations}
-        print_json(_document(measurements, model.device, verdicts) | extras)
+        print_json(_document(measurements, model.origin, verdicts) | extras)
     else:
         _print_solution(solution)
-        _print_verdicts(measurements, model.device, verdicts)
+        _print_verdicts(measurements, model.origin, verdicts)
         click.echo(f"This model {'equals' if as_shipped else 'differs from'} the shipped one.")
     if not exact:
         fate = "was saved all the same" if inexact else "was not saved (--inexact saves it)"
@@ -96,9 +96,9 @@ def check_command(source: str | None, as_json: bool) -> None:
     measurements = _read(source)
     verdicts = check_recorded(measurements)
     if as_json:
-        print_json(_document(measurements, current_model().device, verdicts))
+        print_json(_document(measurements, current_model().origin, verdicts))
     else:
-        _print_verdicts(measurements, current_model().device, verdicts)
+        _print_verdicts(measurements, current_model().origin, verdicts)
     if wrong := sum(verdict.differing > 0 for verdict in verdicts):
         raise SassError(f"the model differs from the chip in {wrong} of {len(verdicts)} forms")
 

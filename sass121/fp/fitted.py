@@ -86,6 +86,11 @@ class Model(NamedTuple):
     mufu: Mapping[str, Table]
     hmma: Mapping[str, Rule]
 
+    @property
+    def origin(self) -> str:
+        """Where the model was fitted, as reports say it."""
+        return f"{'Hopper' if self.arch.startswith('sm_90') else self.arch} ({self.device})"
+
     def to_json(self) -> str:
         document = {
             "format": FORMAT,
