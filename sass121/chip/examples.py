@@ -10,7 +10,7 @@ import numpy as np
 from sass121.chip.running import Backend, Run, run
 from sass121.files import data_path
 
-FFMA_CYCLES = (3.5, 6.5)  # 4 on Hopper; the scheduler allows sm_121 more, unmeasured
+_PLAUSIBLE_LDS_CYCLES = (10, 100)
 
 _Launch = Callable[..., Run]
 
@@ -60,7 +60,8 @@ def _hmma(launch: _Launch, random: np.random.Generator) -> ExampleResult:
 def _latency(launch: _Launch, _: np.random.Generator) -> ExampleResult:
     cycles = np.full(1, np.nan, np.float32)
     done = launch(cycles, block=32)
-    least, most = FFMA_CYCLES if done.backend == "gpu" else (0, np.inf)
+    # The emulator has a clock, but no timing.
+    least, most = _PLAUSIBLE_LDS_CYCLES if done.backend == "gpu" else (0, np.inf)
     return ExampleResult(1, int(not least <= cycles[0] <= most), done)
 
 

@@ -137,7 +137,9 @@ def test_bad_input_is_refused_and_writes_nothing(cli, folder, arguments, status,
 
 @pytest.mark.gpu
 @pytest.mark.parametrize(
-    ("source", "error"), [("BPT.TRAP 0x1\nEXIT", KernelFaultError), (SLOW, KernelTimeoutError)]
+    ("source", "error"),
+    [("BPT.TRAP 0x1\nEXIT", KernelFaultError), (SLOW, KernelTimeoutError)],
+    ids=["fault", "time-out"],
 )
 def test_a_fault_or_time_out_does_not_spoil_the_next_launch(source, error):
     with pytest.raises(error):
