@@ -65,7 +65,7 @@ def _kernel(number: int, line: str) -> Iterator[str]:
 
 
 class _Values:
-    """Gives each input and output a place of its own, so that ptxas can neither fold nor drop it."""
+    """Loads each input and stores each output, so that ptxas can neither fold nor drop them."""
 
     def __init__(self) -> None:
         self.count = 0

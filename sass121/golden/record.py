@@ -1,0 +1,116 @@
+"""Making golden files: words from a compiler, a binary or a listing, and text from nvdisasm."""
+
+import re
+from collections.abc import Iterator
+from pathlib import PurePath
+from typing import NamedTuple
+
+from sass121.asm import build
+from sass121.asm.pasted import is_pasted, read_pasted
+from sass121.bits import WORD_BYTES, format_word, is_word
+from sass121.codec import get_codec
+from sass121.cubin import is_binary, load
+from sass121.errors import InstructionError, SassError
+from sass121.files import decode_text
+from sass121.golden.probes import compile_probes
+from sass121.golden.words import FORMAT, read_cases
+from sass121.isa.control import Control
+from sass121.isa.targets import DEFAULT_ARCH
+from sass121.toolkit.compilers import compile_cuda, compile_ptx
+from sass121.toolkit.nvdisasm import disassemble_words
+from sass121.toolkit.programs import program_version
+
+_PTX_TARGET = re.compile(r"^\s*\.target\s+(sm_(?:90|12[01])[af]?)\b", re.MULTILINE)
+_VALUE = re.compile(
+    r"(?<=[RPB])[0-9]+\b|(?<=0x)\w+|(?<=[ -])[0-9]+(\.[0-9]+)?(e[-+][0-9]+)?\b(?!D)"
+)
+_INCIDENTAL = re.compile(r"^@\S+ |\.reuse")
+
+
+class Batch(NamedTuple):
+    """Words for one target, and where they came from."""
+
+    arch: str
+    words: list[int]
+    origin: str
+
+
+def record(data: bytes, name: str, arch: str | None = None, distinct: bool = False) -> str:
+    """One input's golden file. `distinct` keeps one of the words that differ only in values."""
+    batches = [batch for batch in _batches(data, name, arch) if batch.words]
+    if not batches:
+        raise SassError(f"{name} holds no instructions")
+    return "".join(f"{line}\n" for batch in batches for line in _lines(batch, distinct))
+
+
+def _batches(data: bytes, name: str, arch: str | None) -> list[Batch]:
+    file = PurePath(name).name
+    if is_binary(data):
+        return _binary_batches(data, name, arch, file)
+    text = decode_text(data)
+    if compiled := _compile(text, name, arch):
+        origin = f"{file}, compiled by ptxas {program_version('ptxas')}"
+        return _binary_batches(compiled, name, None, origin)
+    if is_pasted(text):
+        paste = read_pasted(text, name)
+        words = [instruction.word for instruction in paste.instructions]
+        return [Batch(paste.arch or arch or DEFAULT_ARCH, words, file)]
+    first = re.search(r"^\s*([^#\s]\S*)", text, re.MULTILINE)
+    if first and is_word(first[1]):
+        cases = read_cases(text, name, arch or DEFAULT_ARCH)
+        targets = dict.fromkeys(case.arch for case in cases)
+        return [Batch(at, [c.word for c in cases if c.arch == at], file) for at in targets]
+    program = build(text, arch, name=name, check=False)
+    words = [w for f in program.functions for w in f.words[: len(program.positions[f.name])]]
+    return [Batch(program.target.name, words, f"{file}, assembled by sass121")]
+
+
+def _compile(text: str, name: str, arch: str | None) -> bytes | None:
+    suffix = PurePath(name).suffix
+    if suffix == ".cu":
+        return compile_cuda(text, arch or DEFAULT_ARCH)
+    if suffix == ".probe":
+        return compile_probes(text, arch or DEFAULT_ARCH, name)
+    if suffix == ".ptx":
+        declared = _PTX_TARGET.search(text)
+        return compile_ptx(text, arch or (declared[1] if declared else DEFAULT_ARCH))
+    return None
+
+
+def _binary_batches(data: bytes, name: str, arch: str | None, origin: str) -> list[Batch]:
+    words: dict[str, list[int]] = {}
+    for image in load(data, name, arch):
+        for function in image.functions:
+            words.setdefault(image.target.name, []).extend(function.words)
+    return [Batch(target, found, origin) for target, found in words.items()]
+
+
+def _lines(batch: Batch, distinct: bool) -> Iterator[str]:
+    yield f"# sass121-golden: {FORMAT}"
+    yield f"# target: {batch.arch}"
+    yield f"# Words from {batch.origin}; text as nvdisasm {program_version('nvdisasm')} reads them."
+    shapes = set()
+    readings = disassemble_words(batch.words, batch.arch)
+    for index, (word, reading) in enumerate(zip(batch.words, readings, strict=True)):
+        shape = _VALUE.sub("", _INCIDENTAL.sub("", reading)) if reading else word
+        if not (distinct and shape in shapes):
+            yield from _case_lines(word, reading, index * WORD_BYTES, batch.arch)
+        shapes.add(shape)
+
+
+def _case_lines(word: int, reading: str | None, address: int, arch: str) -> Iterator[str]:
+    codec = get_codec(arch)
+    try:
+        decoded = codec.decode(word, address) if reading else None
+    except InstructionError:
+        decoded = None
+    if decoded is None:
+        yield f"# nvdisasm reads: {reading}" if reading else "# nvdisasm rejects this word."
+        yield f"{format_word(word)} .raw 0x{format_word(word)}"
+    elif decoded.text == reading:
+        # The same text, with the bits that nvdisasm leaves out, and with a branch at address 0,
+        # so that the line holds wherever it is moved.
+        yield f"{format_word(word)} {codec.decode(word)}"
+    else:
+        yield f"# address: {address:#x}"
+        yield f"{format_word(word)} {Control.from_word(word)} {reading}"
