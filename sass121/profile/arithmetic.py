@@ -1,0 +1,165 @@
+"""Latency, issue rate and least stall of arithmetic, and the throughput of the tensor cores."""
+
+from bisect import bisect_left
+from collections.abc import Iterator
+from typing import NamedTuple
+
+import numpy as np
+
+from sass121.errors import SourceError
+from sass121.hazards.measured import MAX_CYCLES
+from sass121.isa.control import STALLS_WITHOUT_YIELD, Control
+from sass121.profile.bench import WARP, Bench, Figure, Probe, Sample, Timing, summarize
+from sass121.profile.operation import Operation
+
+INSTRUCTIONS = (
+    "FFMA R0, R0, R1, R2",
+    "IMAD R0, R0, R1, R2",
+    "IADD3 R0, R0, R1, R2",
+    "MUFU.EX2 R0, R0",
+    "DFMA R0, R0, R2, R4",
+    "HMMA.16816.F32 R0, R4, R8, R0",
+)
+SHUFFLE = "SHFL.BFLY PT, R0, R0, 0x1, 0x1f"
+
+# Each with its depth K: one instruction is 2 * 16 * 8 * K operations.
+_TENSOR = {"HMMA.16816.F32 R0, R4, R8, R0": 16, "HMMA.16816.F32.BF16 R0, R4, R8, R0": 16}
+_NARROW_TENSOR = {
+    "QMMA.16832.F32.E4M3.E4M3 R0, R4, R8, R0": 32,
+    "QMMA.16832.F32.E2M1.E2M1 R0, R4, R8, R0": 32,
+    "OMMA.SF.16864.F32.E2M1.E2M1.E8 R0, R4, R8, R0, R10, R11, URZ": 64,
+}
+_COPY = {"R": "IADD3 seen, {}, RZ, RZ", "UR": "MOV seen, {}", "P": "SEL seen, seed, 0x55, {}"}
+_STORE_CHECKSUM = "element address, data, index, 4\nSTG.E global[address], checksum"
+_ISSUED_A_TURN = 256
+_ISSUING_THREADS = 512  # four warps for each scheduler
+
+
+class LeastStall(NamedTuple):
+    """A row of the measured latencies that `check` and `schedule` take."""
+
+    writer: str
+    reader: str
+    file: str
+    cycles: int
+    is_checked: bool  # `check` refuses one cycle less without being told of this row
+
+
+class _Dependence(NamedTuple):
+    figure: Figure
+    is_checked: bool
+
+
+def measure_operation(bench: Bench, operation: Operation) -> Iterator[Figure | LeastStall]:
+    result, chain_gap = operation.results[0], None
+    if operation.is_timed_by_stalls and result.file in _COPY:
+        itself = [operation.text(operation.results[1], each) for each in operation.readings()]
+        copies = [_COPY[result.file].format(part) for part in result.parts()]
+        found = {reader: _least_stall(bench, operation, reader) for reader in (*itself, *copies)}
+        yield from _slowest_by_reader(operation, found)
+        if itself and (chained := found[itself[0]]):
+            chain_gap = int(chained.figure.highest)
+    if operation.sources and (chain_gap or not operation.is_timed_by_stalls):
+        link = operation.text(result, (operation.sources[0], result))
+        probe = _probe(operation, _spaced(link, chain_gap) if chain_gap else link)
+        yield bench.latency(f"{operation.opcode} latency", probe)
+    name, probe = f"{operation.opcode} issue rate", _independent(operation)
+    yield bench.rate(name, "warps/cycle/SM", probe, _ISSUED_A_TURN, _ISSUING_THREADS)
+
+
+def _slowest_by_reader(
+    operation: Operation, found: dict[str, _Dependence | None]
+) -> Iterator[Figure | LeastStall]:
+    """A row must hold for every operand of its reader, and for every register of the result."""
+    by_reader: dict[str, list[_Dependence]] = {}
+    for text, dependence in found.items():
+        if dependence:
+            by_reader.setdefault(text.split()[0], []).append(dependence)
+    for reader, all_ways in by_reader.items():
+        figure = max((way.figure for way in all_ways), key=lambda figure: figure.highest)
+        yield figure._replace(name=f"{operation.opcode} least stall, to {reader}")
+        file, is_checked = operation.results[0].file, all(way.is_checked for way in all_ways)
+        yield LeastStall(operation.opcode, reader, file, int(figure.highest), is_checked)
+
+
+def measure_tensor(bench: Bench) -> Iterator[Figure]:
+    forms = _TENSOR if bench.arch == "sm_90a" else _TENSOR | _NARROW_TENSOR
+    for text, depth in forms.items():
+        yield _tensor_throughput(bench, Operation(text, bench.arch), depth)
+
+
+def _tensor_throughput(bench: Bench, operation: Operation, depth: int) -> Figure:
+    grid, rounds = bench.limits.multiprocessors, 256
+    instructions = grid * _ISSUING_THREADS // WARP * rounds * _ISSUED_A_TURN
+
+    def sample() -> Sample:
+        timing = bench.run(_independent(operation), _ISSUING_THREADS, rounds, grid)
+        return instructions * 2 * 16 * 8 * depth / timing.nanoseconds / 1000, timing
+
+    return bench.figure(f"{operation.opcode} throughput", "TFLOP/s", sample)
+
+
+def _probe(operation: Operation, body: str) -> Probe:
+    setup = f"IADD3 seed, thread, 1, RZ\n{operation.setup()}"
+    # The only prefixes in a probe are the stalls that are under test.
+    return Probe(body, setup, declarations=".reg seed, seen", shortens_stalls="[B" in body)
+
+
+def _independent(operation: Operation) -> Probe:
+    each = "\n".join(map(operation.text, operation.results))
+    return _probe(operation, f".repeat {_ISSUED_A_TURN // len(operation.results)}\n{each}\n.end")
+
+
+def _spaced(instruction: str, gap: int) -> str:
+    """The instruction, and what makes the next one issue `gap` cycles after it."""
+    longest = STALLS_WITHOUT_YIELD[-1]
+    count = -(-gap // longest)
+    stalls = [(gap + n) // count for n in range(count)]
+    texts = [instruction, *["NOP"] * (count - 1)]
+    return "\n".join(
+        f"{Control(yields=False, stall=stall)} {text}"
+        for stall, text in zip(stalls, texts, strict=True)
+    )
+
+
+def _pair(operation: Operation, reader: str, gap: int) -> Probe:
+    """The result's register first holds something else, which a reader that is early sees.
+
+    With a gap of 0 the writer is left out.
+    """
+    result, read = operation.results[:2]
+    writer = _spaced(operation.text(result), gap) if gap else ""
+    copies = [""] if " seen," in reader else [_COPY[read.file].format(p) for p in read.parts()]
+    fold = [f"{copy}\nIMAD checksum, checksum, 3, seen" for copy in copies]
+    body = "\n".join([result.fill(), writer, reader, *fold])
+    return _probe(operation, body)._replace(finish=_STORE_CHECKSUM)
+
+
+def _least_stall(bench: Bench, operation: Operation, reader: str) -> _Dependence | None:
+    """None where the reader's result would be the same with a stale input."""
+
+    def run(gap: int) -> tuple[bytes, Timing]:
+        timing = bench.run(_pair(operation, reader, gap), WARP, rounds=2048)
+        return bench.data.read(np.uint32, WARP).tobytes(), timing
+
+    right, _ = run(MAX_CYCLES)
+    if run(0)[0] == right:
+        return None
+
+    def sample() -> Sample:
+        least = 1 + bisect_left(range(1, MAX_CYCLES), True, key=lambda gap: run(gap)[0] == right)
+        return least, run(least)[1]
+
+    figure = summarize("", "cycles", [sample() for _ in range(bench.samples)])
+    too_short = int(figure.highest) - 1
+    return _Dependence(
+        figure, not too_short or _is_refused(_pair(operation, reader, too_short), bench)
+    )
+
+
+def _is_refused(probe: Probe, bench: Bench) -> bool:
+    try:
+        probe._replace(shortens_stalls=False).assemble(bench.arch)
+    except SourceError:
+        return True
+    return False

@@ -1,0 +1,1 @@
+"""Everything that this machine can prove, in one run, with a receipt."""

@@ -1,0 +1,63 @@
+"""One shipped function against its bounds and its shipped digests."""
+
+import json
+
+from sass121.files import data_path, read_text
+from sass121.numerics import Function, Report, sweep
+from sass121.numerics.catalog import find_function
+from sass121.numerics.digest import combine, split
+from sass121.numerics.records import record_path, shipped_record
+from sass121.qualify.checks import Backend
+from sass121.qualify.outcome import Outcome, verdict
+
+_ONE = 0x3F800000
+_KEPT = ("backend", "arch", "code", "inputs", "max_ulp", "worst_input", "misrounded", "digest")
+
+
+def check_sweep(name: str, backend: Backend, quick: bool) -> Outcome:
+    function = find_function(name)
+    if flaw := _record_flaw(function):
+        return Outcome("failed", flaw)
+    report = sweep(function, backend, _sample(function) if quick else function.inputs)
+    document = report.to_json()
+    details = {key: document[key] for key in _KEPT}
+    if not report.passed:
+        details |= {key: document[key] for key in ("unwritten", "accuracy", "parity")}
+    return verdict(report.passed, _describe(report), **details)
+
+
+def skip_sweep(name: str) -> Outcome:
+    flaw = _record_flaw(find_function(name))
+    return Outcome("failed", flaw) if flaw else Outcome("not run", "not in the sample of --quick")
+
+
+def _record_flaw(function: Function) -> str | None:
+    """A record's own sum shows a damaged digest, also in a block that a sample leaves out."""
+    record = shipped_record(function.name)
+    if record is None:
+        return "its shipped digests are missing" if "sm_90" in function.chips else None
+    path = record_path(data_path("golden", "sweeps"), function.name)
+    if json.loads(read_text(path))["digest"] != f"{combine(record.digests.values()):016x}":
+        return f"the block digests in {path.name} do not add up to its total"
+    return None
+
+
+def _sample(function: Function) -> range:
+    """The block from 0.5 to 2, or the first one of a smaller domain."""
+    blocks = list(split(function.inputs))
+    return next((block for block in blocks if _ONE in block), blocks[0])
+
+
+def _describe(report: Report) -> str:
+    findings = [f"{report.inputs:,} inputs on the {report.origin.backend.upper()}"]
+    if report.unwritten.count:
+        findings.append(f"{report.unwritten.count:,} outputs were never written")
+    if report.accuracy and report.accuracy.passed is not None:
+        findings.append("within its bounds" if report.accuracy.passed else "outside its bounds")
+    if report.parity is None:
+        findings.append("no digests to compare with")
+    elif differing := report.parity.differing:
+        findings.append(f"the digest differs in {len(differing)} of {len(report.digests)} blocks")
+    else:
+        findings.append("the digests match")
+    return "; ".join(findings)

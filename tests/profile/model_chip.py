@@ -1,0 +1,50 @@
+"""A stand-in for the GPU that assembles each probe, and times it by its stalls alone."""
+
+from types import SimpleNamespace
+
+import numpy as np
+
+from sass121.chip.properties import Limits
+from sass121.codec import get_codec
+from sass121.cubin import read_cubin
+from sass121.profile.bench import Bench
+
+GB10 = Limits(48, 1536, 1024, 101376, 24 << 20, 128 << 30, 2_400_000_000, True)
+
+
+class ModelChip:
+    """Its results come `latency` cycles after their instruction, and its clock is `mhz`."""
+
+    name, limits = "model", GB10
+
+    def __init__(self, monkeypatch, arch, latency=4, mhz=2000):
+        self.arch, self.latency, self.mhz = arch, latency, mhz
+        self.cubins = {}  # by probe
+        self.cycles, self.is_stale = 0, False
+        monkeypatch.setattr(Bench, "kernel", lambda _, probe: self._kernel(probe))
+
+    def call(self, *_):
+        pass
+
+    def allocate(self, _):
+        return SimpleNamespace(address=0, read=self._read)
+
+    def _read(self, dtype, count):
+        if dtype == np.uint32:
+            return np.full(count, self.is_stale, dtype)
+        return np.tile([0, 0, self.cycles, self.cycles * 1000 // self.mhz], count // 4)
+
+    def _kernel(self, probe):
+        if probe not in self.cubins:
+            self.cubins[probe] = probe.assemble(f"{self.arch}a")
+        words = read_cubin(self.cubins[probe]).kernel().words
+        code = [get_codec(self.arch).decode(word, 16 * n) for n, word in enumerate(words)]
+        branch = next(each for each in code if each.mnemonic == "BRA")
+        turn = code[branch.target // 16 : branch.address // 16 + 1]
+        gap = sum(int(line[18:20]) for line in probe.body.split("\n") if line.startswith("[B"))
+
+        def launch(grid, block, clocks, data, rounds, stride, mask):
+            self.cycles = rounds * sum(each.control.stall for each in turn)
+            self.is_stale = gap < self.latency
+
+        return SimpleNamespace(launch=launch, handle=0, resident_blocks=lambda _: 288)

@@ -1,0 +1,31 @@
+"""Items that go wrong in each way. A child process imports them by name."""
+
+import os
+import time
+
+from sass121.errors import MissingToolError, SassError
+from sass121.qualify.outcome import verdict
+
+
+def passes():
+    return verdict(True, "fine", process=os.getpid())
+
+
+def refuses():
+    raise SassError("cannot read /home/somebody/project/words.txt")
+
+
+def lacks_a_tool():
+    raise MissingToolError("no GPU")
+
+
+def raises():
+    raise KeyError("missing")
+
+
+def dies():
+    os._exit(7)
+
+
+def hangs():
+    time.sleep(600)
