@@ -76,7 +76,9 @@ class Codec:
         except OperandError as error:
             offsets = operand_offsets(text)
             offset = offsets[min(error.operand + 1, len(offsets) - 1)]
-            raise InstructionError(str(error), max(text.find("@"), 0) if error.operand < 0 else offset) from None
+            raise InstructionError(
+                str(error), max(text.find("@"), 0) if error.operand < 0 else offset
+            ) from None
         except NoFormError:
             from sass121.codec.advice import explain_refusal
 
@@ -110,7 +112,9 @@ class Codec:
             _remember(self._bodies, text[cut:], _Body(word, form, fault))
         return word | bits
 
-    def _operand_fault(self, form: Form, word: int, address: int) -> tuple[OperandError | None, bool]:
+    def _operand_fault(
+        self, form: Form, word: int, address: int
+    ) -> tuple[OperandError | None, bool]:
         if id(form) not in self._constrained:
             self._constrained[id(form)] = [
                 (index, term)
@@ -143,9 +147,17 @@ class Codec:
         layout, text = self._decoder.read(word, address)
         guard, operands = layout.operands(visible(word), address)
         mnemonic, *modifiers = text.split(" ", 2)[text[0] == "@"].split(".")
-        lossless = "".join(self._lossless_text(word, address, layout, text))
         return Instruction(
-            word, address, self.arch, mnemonic, tuple(modifiers), guard, operands, text, lossless
+            word,
+            address,
+            self.arch,
+            mnemonic,
+            tuple(modifiers),
+            guard,
+            operands,
+            text,
+            layout.form,
+            self,
         )
 
     def text(self, word: int, address: int = 0) -> str:

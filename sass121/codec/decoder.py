@@ -1,7 +1,7 @@
 """Words to their form, their text and their operands."""
 
 from sass121.bits import WORD_BITS, format_word
-from sass121.codec.instruction import Operand, OperandKind, Register
+from sass121.codec.instruction import Operand, OperandKind, Register, RegisterFile
 from sass121.codec.rules import control_fault, has_legal_reuse
 from sass121.errors import InstructionError
 from sass121.isa.control import CONTROL_MASK, NO_YIELD_BIT, REUSE_MASK, Control
@@ -22,6 +22,7 @@ from sass121.isa.model import (
 from sass121.isa.table import Table
 
 _MAX_REMEMBERED = 1 << 16
+_ALL_PREDICATES = (("PR",), ("UPR",))
 _ALWAYS = Operand("register", "PT", (Register("P", 7, 1, True, False, True),), is_shown=False)
 
 
@@ -73,6 +74,10 @@ class Layout:
         self._head_mask = form.guard.mask if form.guard else 0
         for choice in form.modifiers:
             self._head_mask |= choice.field.mask
+        names = [getattr(term.core, "names", None) for term in form.operands]
+        self._predicate_file = next(
+            (n for n, name in enumerate(names) if name in _ALL_PREDICATES), None
+        )
         self._heads: dict[int, str | None] = {}
 
     def show(self, word: int, address: int) -> str | None:
@@ -101,7 +106,11 @@ class Layout:
     def operands(self, word: int, address: int) -> tuple[Operand, tuple[Operand, ...]]:
         """The guard, and the operands."""
         guard = self.guard.operand(word, address) if self.guard else _ALWAYS
-        return guard, tuple([piece.operand(word, address) for piece in self.pieces])
+        operands = [piece.operand(word, address) for piece in self.pieces]
+        if self._predicate_file is not None:
+            index = self._predicate_file
+            operands[index] = _with_predicates(operands[index], operands[-1], is_written=index == 0)
+        return guard, tuple(operands)
 
 
 class Decoder:
@@ -188,6 +197,17 @@ def _operand(term: Term, word: int, address: int) -> Operand:
         reuse=bool(reuse and reuse.name(word)),
         is_shown=text != term.default,
     )
+
+
+def _with_predicates(operand: Operand, mask: Operand, is_written: bool) -> Operand:
+    """PR or UPR with the predicates in a mask; all of them if the mask is not an immediate."""
+    file: RegisterFile = "P" if operand.text == "PR" else "UP"
+    is_known = mask.kind == "integer"
+    # Under an unknown mask a write may leave any predicate as it was, which counts as a read.
+    is_read = not (is_written and is_known)
+    numbers = [number for number in range(7) if not is_known or mask.value >> number & 1]
+    registers = (Register(file, number, 1, is_read, is_written, False) for number in numbers)
+    return operand._replace(registers=tuple(registers))
 
 
 def _register(term: Term, number: Number, word: int) -> Register:

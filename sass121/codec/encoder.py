@@ -193,8 +193,7 @@ def _carries(form: Form) -> list[Term]:
     return [
         term
         for term in form.operands
-        if term.default is not None
-        or (follows_result and term.is_written and _is_predicate(term))
+        if term.default is not None or (follows_result and term.is_written and _is_predicate(term))
     ]
 
 

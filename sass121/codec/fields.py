@@ -7,6 +7,7 @@ from sass121.bits import BitField, set_bits
 from sass121.isa.control import CONTROL_FIELDS, REUSE_MASK
 from sass121.isa.model import OPCODE_FIELD, Choice, Form, Number, Term
 
+_LONGEST_LIST = 28
 _PART_NAMES = {"R": "register", "UR": "uniform register", "u": "offset", "s": "offset"}
 
 
@@ -22,10 +23,14 @@ def list_fields(form: Form, word: int, address: int = 0) -> list[Field]:
         fields.append(Field(f"modifier {_names(choice)}", choice.field, _suffix(choice, word)))
     if form.guard:
         fields += _term_fields("guard", form.guard, word, address)
-    for position, operand in enumerate(form.operands, 1):
+    position = 0
+    for operand in form.operands:
+        is_shown = operand.show(word) != operand.default
+        position += is_shown
+        name = f"operand {position}" if is_shown else "hidden operand"
         for term in operand.walk():
             part = "" if term is operand else f" {_part_name(operand, term)}"
-            fields += _term_fields(f"operand {position}{part}", term, word, address)
+            fields += _term_fields(name + part, term, word, address)
     fields += [Field(name, bits, str(bits.extract(word))) for name, bits in CONTROL_FIELDS.items()]
     for name, mask in (
         ("fixed", form.fixed_mask & ~OPCODE_FIELD.mask),
@@ -58,7 +63,12 @@ def _part_name(operand: Term, term: Term) -> str:
 
 def _names(choice: Choice) -> str:
     names = list(dict.fromkeys(f".{name}" for name in choice.names if name))
-    return "/".join(names[:3]) + ("/..." if len(names) > 3 else "")
+    listed = "/".join(names)
+    return (
+        listed
+        if len(listed) <= _LONGEST_LIST
+        else listed[:_LONGEST_LIST].rpartition("/")[0] + "/..."
+    )
 
 
 def _suffix(choice: Choice, word: int) -> str:

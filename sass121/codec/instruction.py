@@ -1,8 +1,9 @@
 """A decoded instruction: what the checker, the scheduler and the emulator work on."""
 
-from typing import Literal, NamedTuple
+from typing import Literal, NamedTuple, Protocol
 
 from sass121.isa.control import Control
+from sass121.isa.model import Form
 
 RegisterFile = Literal["R", "UR", "P", "UP", "B", "SB"]
 OperandKind = Literal["register", "integer", "float", "target", "constant", "address", "name"]
@@ -25,7 +26,8 @@ class Operand(NamedTuple):
 
     kind: OperandKind
     text: str
-    # One for a register; for an address or a constant all that are in it, in the text's order.
+    # One for a register; for an address or a constant all that are in it, in the text's order;
+    # for PR and UPR the predicates that the instruction's mask selects.
     registers: tuple[Register, ...] = ()
     # An integer with the sign that is printed; a float's stored bits; a target's absolute
     # address; the byte offset of an address or a constant; the number behind a name.
@@ -40,6 +42,10 @@ class Operand(NamedTuple):
     is_shown: bool = True
 
 
+class _Printer(Protocol):
+    def line(self, word: int, address: int) -> str: ...
+
+
 class Instruction(NamedTuple):
     word: int
     address: int
@@ -49,8 +55,8 @@ class Instruction(NamedTuple):
     guard: Operand  # PT or UPT where none is written
     operands: tuple[Operand, ...]
     text: str  # nvdisasm's spelling, with no prefix and no semicolon
-    lossless_text: str  # the same, plus whatever bits that spelling loses
-    implicit: tuple[Register, ...] = ()  # read or written, but named by no operand
+    form: Form
+    codec: _Printer
 
     @property
     def control(self) -> Control:
@@ -60,7 +66,7 @@ class Instruction(NamedTuple):
     def registers(self) -> list[Register]:
         """All that has storage and is read or written, the guard included."""
         named = [r for operand in (self.guard, *self.operands) for r in operand.registers]
-        return [register for register in (*named, *self.implicit) if not register.is_constant]
+        return [register for register in named if not register.is_constant]
 
     @property
     def target(self) -> int | None:
@@ -68,4 +74,8 @@ class Instruction(NamedTuple):
         return next((op.value for op in self.operands if op.kind == "target"), None)
 
     def __str__(self) -> str:
-        return f"{self.control} {self.lossless_text}"
+        """The prefix, the text and whatever bits the text loses: encoding it gives the word."""
+        return self.codec.line(self.word, self.address)
+
+    def __repr__(self) -> str:
+        return f"<Instruction {self}>"

@@ -139,12 +139,16 @@ class Term(NamedTuple):
 
     def show(self, word: int, address: int = 0, with_payload: bool = False) -> str | None:
         core = self.core
-        text = core.name(word) if isinstance(core, Choice) else core.show(word, address, with_payload)
+        text = (
+            core.name(word) if isinstance(core, Choice) else core.show(word, address, with_payload)
+        )
         suffixes = dotted(self.suffixes, word) if self.suffixes else ""
         if text is None or suffixes is None:
             return None
         if self.absolute and self.absolute.name(word):
-            text, suffixes = (f"|{text}{suffixes}|", "") if self.bars_enclose else (f"|{text}|", suffixes)
+            text, suffixes = (
+                (f"|{text}{suffixes}|", "") if self.bars_enclose else (f"|{text}|", suffixes)
+            )
         if self.sign:
             text = f"{self.sign.name(word)}{text}"
         return text + suffixes

@@ -113,7 +113,9 @@ class Reader:
             kind, bits, shift, bias, fixed = match.groups()
             field = BitField.parse(bits) if bits else NO_BITS
             constant = self._constants.get(kind, -1)
-            return Number(kind, field, int(shift or 0), int(bias or fixed or 0), False, (), constant)
+            return Number(
+                kind, field, int(shift or 0), int(bias or fixed or 0), False, (), constant
+            )
         if "@" not in text:
             raise SassError(f"{text!r} is no slot, field or name")
         return self._choice(text)

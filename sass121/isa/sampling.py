@@ -18,7 +18,9 @@ def special_values(number: Number) -> list[int]:
     if number.kind in FLOAT_FORMATS:
         layout = FLOAT_FORMATS[number.kind]
         magnitudes = (0, 1, layout.infinity, layout.infinity | layout.quiet_bit)
-        return [(sign | bits) >> number.shift for sign in (0, layout.sign_bit) for bits in magnitudes]
+        return [
+            (sign | bits) >> number.shift for sign in (0, layout.sign_bit) for bits in magnitudes
+        ]
     return [0, 1, size // 2, size - 2, size - 1]
 
 

@@ -1,9 +1,8 @@
 """The tables of one target. Entries are read when first asked for, which keeps start-up short."""
 
 import re
-from collections import defaultdict
+from collections import ChainMap, defaultdict
 from collections.abc import Iterable, Iterator, Sequence
-from contextlib import contextmanager
 from pathlib import Path
 from typing import NamedTuple
 
@@ -38,6 +37,11 @@ class Entry(NamedTuple):
     number: int
 
 
+def vocabulary() -> TableFile:
+    """The names that every table may use, and the aliases."""
+    return TableFile.read(TABLES_FOLDER / "common.isa")
+
+
 def shipped_files() -> list[TableFile]:
     return [TableFile.read(path) for path in sorted(TABLES_FOLDER.glob("*.isa"))]
 
@@ -52,7 +56,7 @@ class Table:
         self._by_opcode: dict[int, list[Entry]] = defaultdict(list)
         self._enums: dict[str, str] = {}
         self._slots: dict[str, str] = {}
-        self._reader = Reader(self._enums, self._slots, CONSTANT_REGISTER_NUMBERS[tag])
+        self._readers: dict[str, Reader] = {}
         self._forms: dict[Entry, Form] = {}
         for file in files:
             self._add_file(file)
@@ -72,16 +76,27 @@ class Table:
 
     def form(self, entry: Entry) -> Form:
         if entry not in self._forms:
-            with _located(entry.file, entry.number, entry.line):
-                self._forms[entry] = self._reader.form(entry.header, entry.line)
+            try:
+                self._forms[entry] = self._readers[entry.file].form(entry.header, entry.line)
+            except SassError as error:
+                raise _at(entry.file, entry.number, entry.line, error) from None
         return self._forms[entry]
 
     def writer(self) -> Writer:
         """A writer that uses this table's names for enumerations and slots."""
-        enums = {name: self._reader.enum(name) for name in self._enums}
-        return Writer(enums, {name: self._reader.term(name) for name in self._slots})
+        reader = Reader(self._enums, self._slots, CONSTANT_REGISTER_NUMBERS[self.tag])
+        enums = {name: reader.enum(name) for name in self._enums}
+        return Writer(enums, {name: reader.term(name) for name in self._slots})
 
     def _add_file(self, file: TableFile) -> None:
+        # A file's own names come first, so that no later table can change what they mean.
+        enums: dict[str, str] = {}
+        slots: dict[str, str] = {}
+        self._readers[file.name] = Reader(
+            ChainMap(enums, self._enums),
+            ChainMap(slots, self._slots),
+            CONSTANT_REGISTER_NUMBERS[self.tag],
+        )
         header: str | None = None
         is_for_us = True
         for number, line, applies in self._lines(file):
@@ -95,9 +110,11 @@ class Table:
                     self.entries[header.split(None, 2)[1]].append(entry)
                     self._by_opcode[read_opcode(line.split(None, 1)[0])].append(entry)
                 else:
-                    self._declare(line.split())
+                    self._declare(line.split(), enums, slots)
             except SassError as error:
                 raise _at(file.name, number, line, error) from None
+        self._enums |= enums
+        self._slots |= slots
 
     def _lines(self, file: TableFile) -> Iterator[tuple[int, str, bool]]:
         """Each line's number, its text with no comment or tag, and whether it is for this target."""
@@ -113,15 +130,15 @@ class Table:
                 error = SassError(f"a line ends in [{'] or ['.join(TABLE_TAGS)}], or in no tag")
                 raise _at(file.name, number, whole, error)
 
-    def _declare(self, words: Sequence[str]) -> None:
+    def _declare(self, words: Sequence[str], enums: dict[str, str], slots: dict[str, str]) -> None:
         match words:
             case ["format", version]:
                 if version != str(FORMAT_VERSION):
                     raise SassError(f"table format {version} is unknown: this is {FORMAT_VERSION}")
             case ["enum", name, *values] if values:
-                _define(self._enums, name, values)
+                _define(enums, name, values)
             case ["slot", name, "=", *term] if term:
-                _define(self._slots, name, term)
+                _define(slots, name, term)
             case ["alias", *_]:
                 self.aliases.append(read_alias(" ".join(words)))
             case _:
@@ -135,11 +152,3 @@ def _define(names: dict[str, str], name: str, words: Sequence[str]) -> None:
 
 def _at(file: str, number: int, line: str, error: SassError) -> SourceError:
     return SourceError([Diagnostic(file, number, 1, str(error), line)])
-
-
-@contextmanager
-def _located(file: str, number: int, line: str) -> Iterator[None]:
-    try:
-        yield
-    except SassError as error:
-        raise _at(file, number, line, error) from None

@@ -14,7 +14,9 @@ _LONGEST_INLINE_ENUM = 60
 class Writer:
     """Writes forms in the vocabulary of a table, and names the long enumerations that it lacks."""
 
-    def __init__(self, enums: Mapping[str, Sequence[str | None]], slots: Mapping[str, Term]) -> None:
+    def __init__(
+        self, enums: Mapping[str, Sequence[str | None]], slots: Mapping[str, Term]
+    ) -> None:
         self._enum_names: dict[tuple[str | None, ...], str] = {}
         self.learn(enums)
         self._mnemonic = ""
@@ -29,11 +31,6 @@ class Writer:
     def entries(self, forms: Iterable[Form]) -> list[tuple[str, str]]:
         """Each form as the `op` line that it stands under, and its own line."""
         return [(self._header(form), self._line(form)) for form in forms]
-
-    def text(self, forms: Iterable[Form]) -> str:
-        entries = self.entries(forms)
-        enums = [enum_line(name, names) for name, names in self.new_enums.items()]
-        return "\n".join([*enums, *op_blocks(entries)]) + "\n"
 
     def _header(self, form: Form) -> str:
         self._mnemonic = form.mnemonic
@@ -51,7 +48,7 @@ class Writer:
         conditions = _settings(form.fixed_mask & ~OPCODE_FIELD.mask, form.fixed_bits)
         conditions += [f"usually:{setting}" for setting in _settings(form.usual, form.usual)]
         columns = [opcode_text(form.opcode).ljust(4), operands[2:], " ".join(conditions)]
-        return "  " + "  ".join(column for column in columns if column)
+        return "  " + "  ".join(column for column in columns if column).rstrip()
 
     def _term(self, term: Term) -> str:
         core, options = self._parts(term)

@@ -4,16 +4,16 @@ import random
 from collections.abc import Sequence
 from typing import NamedTuple
 
-from sass121.bits import WORD_BITS, set_bits
-from sass121.isa.control import REUSE_MASK
+from sass121.bits import WORD_BITS, BitField, set_bits
 from sass121.isa.model import OPCODE_FIELD, Form, Number
 from sass121.isa.sampling import random_words
 from sass121.probe.flips import PROBED_MASK, Scope
-from sass121.probe.oracle import PROBE_CONTROL, Experiment, for_probing
+from sass121.probe.oracle import Experiment, for_probing
 from sass121.probe.recover import recover_form
 
 _RANDOM_WORDS = 400
 _NEIGHBOURS_A_BIT = 4
+_MAX_COMBINATIONS = 1 << 16
 _MAX_FAILURES = 4
 _MAX_FORMS = 150
 
@@ -38,7 +38,14 @@ def cover_words(
     if explore:
         pool += yield from defined_among(random_opcode_words(pool[0], _RANDOM_WORDS, chance))
     missed: list[int] = []
-    while pool and len(missed) < _MAX_FAILURES and len(forms) < _MAX_FORMS:
+    searched = 0
+    while len(missed) < _MAX_FAILURES and len(forms) < _MAX_FORMS:
+        if not pool and explore and (deciding := _deciding_bits(forms)) & ~searched:
+            searched = deciding
+            found = yield from defined_among(_combinations(forms, deciding, chance))
+            pool = [word for word in found if not is_taken(word)]
+        if not pool:
+            break
         form = yield from recover_form(pool[0], scope)
         if form is None:
             missed.append(pool.pop(0))
@@ -70,10 +77,32 @@ def random_opcode_words(word: int, count: int, chance: random.Random) -> list[in
     return words
 
 
+def _deciding_bits(forms: Sequence[Form]) -> int:
+    """The bits that some form fixes, but for whole registers and offsets."""
+    deciding = wide = 0
+    for form in forms:
+        deciding |= form.fixed_mask
+        for piece in form.pieces:
+            wide |= piece.field.mask if isinstance(piece, Number) and piece.field.width > 5 else 0
+    deciding &= PROBED_MASK & ~wide
+    runs = BitField(set_bits(deciding)).runs
+    return deciding & ~sum(0xFF << start for start, length in runs if length == 8 and start < 72)
+
+
+def _combinations(forms: Sequence[Form], deciding: int, chance: random.Random) -> list[int]:
+    """Every value of the deciding bits, or a sample: it finds forms far from all known ones."""
+    field = BitField(set_bits(deciding))
+    count = min(_NEIGHBOURS_A_BIT << field.width, _MAX_COMBINATIONS)
+    bases = [word for form in forms for word in random_words(form, 64, chance)]
+    values = range(count) if count >> field.width else chance.sample(range(1 << field.width), count)
+    return [for_probing(field.replace(chance.choice(bases), value)) for value in values]
+
+
 def _neighbours(form: Form, chance: random.Random) -> list[int]:
     """Words just outside a form: a fixed bit changed, or a field at a value that it leaves out."""
-    edits = [(1 << bit, ~form.fixed_bits & 1 << bit) for bit in set_bits(form.fixed_mask & PROBED_MASK)]
-    edits += [(a[0] | b[0], a[1] | b[1]) for n, a in enumerate(edits) for b in edits[n + 1 : n + 3]]
+    edits = [
+        (1 << bit, ~form.fixed_bits & 1 << bit) for bit in set_bits(form.fixed_mask & PROBED_MASK)
+    ]
     for piece in form.pieces:
         outside = (
             piece.excluded
@@ -83,7 +112,4 @@ def _neighbours(form: Form, chance: random.Random) -> list[int]:
         edits += [(piece.field.mask, piece.field.place(value)) for value in outside]
     edits *= _NEIGHBOURS_A_BIT
     words = random_words(form, len(edits), chance)
-    return [
-        (word & ~mask | bits) & ~REUSE_MASK | PROBE_CONTROL.bits
-        for word, (mask, bits) in zip(words, edits, strict=True)
-    ]
+    return [for_probing(w & ~mask | bits) for w, (mask, bits) in zip(words, edits, strict=True)]

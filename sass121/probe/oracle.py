@@ -4,14 +4,14 @@ import re
 from collections.abc import Generator, Iterable, Sequence
 from typing import NamedTuple, TypeVar
 
-from sass121.bits import WORD_BYTES
 from sass121.isa.control import CONTROL_MASK, REUSE_MASK, Control
 from sass121.isa.model import Alias
-from sass121.toolkit.nvdisasm import disassemble_words
+from sass121.toolkit.nvdisasm import disassemble_anywhere
 
 # Every opcode accepts this control word, and it lets nvdisasm show reuse flags.
 PROBE_CONTROL = Control(yields=False, stall=1)
 
+_BATCH_WORDS = 100_000
 _UNDEFINED = re.compile(r"INVALID|\?\?\?")
 
 _Result = TypeVar("_Result")
@@ -35,6 +35,10 @@ def is_defined(text: str) -> bool:
     return _UNDEFINED.search(text) is None
 
 
+def count_undefined(text: str) -> int:
+    return len(_UNDEFINED.findall(text))
+
+
 def for_probing(word: int) -> int:
     return word & ~(CONTROL_MASK | REUSE_MASK) | PROBE_CONTROL.bits
 
@@ -44,16 +48,18 @@ class Oracle:
 
     def __init__(self, arch: str, aliases: Iterable[Alias] = ()) -> None:
         self.arch = arch
-        spellings = "|".join({rf"(?<=\b{a.mnemonic})\.{a.modifier}\b" for a in aliases})
+        spellings = "|".join({rf"\.{a.modifier}\b(?<={a.mnemonic}\.{a.modifier})" for a in aliases})
         self._alias = re.compile(spellings) if spellings else None
 
     def ask(self, words: Sequence[int]) -> list[Answer]:
-        texts = disassemble_words(words, self.arch)
-        if self._alias:
-            texts = [text and self._alias.sub("", text) for text in texts]
+        replies = [
+            reply
+            for start in range(0, len(words), _BATCH_WORDS)
+            for reply in disassemble_anywhere(words[start : start + _BATCH_WORDS], self.arch)
+        ]
         return [
-            Answer(word, index * WORD_BYTES, text)
-            for index, (word, text) in enumerate(zip(words, texts, strict=True))
+            Answer(word, address, self._alias.sub("", text) if text and self._alias else text)
+            for word, (address, text) in zip(words, replies, strict=True)
         ]
 
     def run(self, experiment: Experiment[_Result]) -> _Result:

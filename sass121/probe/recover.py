@@ -120,7 +120,10 @@ def _set_apart(draft: Draft, cell: int, stored: int, failures: Sequence[Answer])
 
 
 def _wrong_cells(draft: Draft, answer: Answer) -> set[int] | None:
-    ours, theirs = read(draft.form().show(answer.word, answer.address) or ""), read(answer.text or "")
+    ours, theirs = (
+        read(draft.form().show(answer.word, answer.address) or ""),
+        read(answer.text or ""),
+    )
     if ours is None or theirs is None or ours.outline != theirs.outline:
         return None
     pairs = enumerate(zip(ours.cells, theirs.cells, strict=True))
@@ -163,7 +166,10 @@ def _trace(draft: Draft, form: Form, word: int) -> Experiment[list[_Piece]]:
             chain.append(step)
     answers = yield chain
     found: list[_Piece] = []
-    for order, replies in ((pieces, answers[: len(pieces)]), (pieces[::-1], answers[len(pieces) :])):
+    for order, replies in (
+        (pieces, answers[: len(pieces)]),
+        (pieces[::-1], answers[len(pieces) :]),
+    ):
         passing = (_is_right(form, draft.flips.scope, answer) for answer in replies)
         found += [piece for (piece, _), passes in zip(order, passing, strict=True) if passes][:1]
     return found[:1] if found[:1] == found[1:] else found

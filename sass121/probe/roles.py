@@ -48,8 +48,12 @@ def with_roles(forms: Sequence[Form], arch: str) -> list[Form]:
         if isinstance(core := term.core, Brackets):
             groups = tuple(tuple(finished(form, t, position) for t in g) for g in core.groups)
             return term._replace(core=core._replace(groups=groups))
+        if term.sign and "!" in term.sign.names:
+            return term  # only a source can be inverted, though life ranges call LDGSTS's written
         if study := found.get((id(form), term)):
-            return term._replace(is_read=study.is_read, is_written=study.is_written, span=_span(study))
+            return term._replace(
+                is_read=study.is_read, is_written=study.is_written, span=_span(study)
+            )
         if any(after.is_joined for after in form.operands[position + 1 : position + 2]):
             return term._replace(span=Span(counts=(2,)))  # the 64-bit base of a jump
         is_written = _writes_untracked(form, term, position)
@@ -79,7 +83,9 @@ def _studies(form: Form) -> Iterator[_Study]:
             bases = [number.field.replace(word, 0) for word in bases]
         elif (term, number) in registers:
             # A guard that may be false keeps the code after a branch or an exit within reach.
-            wishes = [_ASIDE[number.kind], number.constant_register][:: 1 if term is form.guard else -1]
+            wishes = [_ASIDE[number.kind], number.constant_register][
+                :: 1 if term is form.guard else -1
+            ]
             bases = [_with_register(word, number, wishes) for word in bases]
     for term, number in registers:
         if term is not form.guard:

@@ -1,37 +1,54 @@
-"""The opcode space: which opcodes nvdisasm defines, and where the tables fall short of it."""
+"""The opcode space: which opcodes nvdisasm defines."""
 
 import random
 from collections.abc import Iterable
 
+from sass121.bits import set_bits
 from sass121.isa.model import OPCODE_FIELD
 from sass121.probe.cover import random_opcode_words
-from sass121.probe.oracle import Answer, Experiment
+from sass121.probe.flips import PROBED_MASK
+from sass121.probe.oracle import Answer, Experiment, count_undefined, for_probing
 
 # Opcodes that differ only above these bits are one operation with other kinds of operand.
 _OPERATION_MASK = 0x1FF
-_WORDS_AN_OPCODE = 40
-_WORDS_A_SIBLING = 150
-_WORDS_A_STUBBORN_OPCODE = 4000
+_WORDS_AN_OPCODE = 24
+_WORDS_A_SIBLING = 100
+_WINDOW_BITS = 4
+_REPAIR_STEPS = 6
 
 
-def find_opcodes() -> Experiment[dict[int, Answer]]:
-    """A defined word of every opcode that has one, as far as random words can find it."""
+def find_opcodes(hints: Iterable[int] = ()) -> Experiment[dict[int, Answer]]:
+    """A defined word of every opcode that has one. `hints` are words to try before random ones."""
     chance = random.Random(0)
-    legal: set[int] = set()
-    defined: dict[int, Answer] = {}
+    best: dict[int, Answer] = {}
 
-    def sample(opcodes: Iterable[int], count: int) -> Experiment[None]:
-        wanted = [OPCODE_FIELD.place(opcode) for opcode in opcodes if opcode not in defined]
-        answers = yield [word for base in wanted for word in random_opcode_words(base, count, chance)]
-        for answer in answers:
-            if answer.text is not None:
-                legal.add(OPCODE_FIELD.extract(answer.word))
-            if answer.is_defined:
-                defined.setdefault(OPCODE_FIELD.extract(answer.word), answer)
+    def keep_best(words: list[int]) -> Experiment[None]:
+        for answer in (yield words):
+            opcode = OPCODE_FIELD.extract(answer.word)
+            if answer.text and (opcode not in best or _faults(answer) < _faults(best[opcode])):
+                best[opcode] = answer
+
+    def sample(opcodes: Iterable[int], count: int) -> list[int]:
+        bases = (OPCODE_FIELD.place(opcode) for opcode in opcodes if opcode not in best)
+        return [word for base in bases for word in random_opcode_words(base, count, chance)]
 
     everything = range(1 << OPCODE_FIELD.width)
-    yield from sample(everything, _WORDS_AN_OPCODE)
-    operations = {opcode & _OPERATION_MASK for opcode in legal}
-    yield from sample((o for o in everything if o & _OPERATION_MASK in operations), _WORDS_A_SIBLING)
-    yield from sample(sorted(legal), _WORDS_A_STUBBORN_OPCODE)
-    return dict(sorted(defined.items()))
+    yield from keep_best(sample(everything, _WORDS_AN_OPCODE))
+    yield from keep_best([for_probing(word) for word in hints])
+    operations = {opcode & _OPERATION_MASK for opcode in best}
+    siblings = [opcode for opcode in everything if opcode & _OPERATION_MASK in operations]
+    yield from keep_best(sample(siblings, _WORDS_A_SIBLING))
+    for _ in range(_REPAIR_STEPS):
+        yield from keep_best([w for a in best.values() if _faults(a) for w in _repairs(a.word)])
+    return {opcode: answer for opcode, answer in sorted(best.items()) if answer.is_defined}
+
+
+def _faults(answer: Answer) -> int:
+    return count_undefined(answer.text or "")
+
+
+def _repairs(word: int) -> list[int]:
+    """The word with each short run of bits at every value, and with each byte as RZ."""
+    patterns = [p << bit for bit in set_bits(PROBED_MASK) for p in range(1, 1 << _WINDOW_BITS, 2)]
+    zero_registers = [word | 0xFF << start & PROBED_MASK for start in range(16, 72, 8)]
+    return [for_probing(w) for w in (*(word ^ p & PROBED_MASK for p in patterns), *zero_registers)]

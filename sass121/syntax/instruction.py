@@ -37,7 +37,9 @@ def _suffixes(tokens: tuple[str, ...]) -> tuple[str, ...]:
 
 @v_args(inline=True)
 class _Builder(Transformer[Token, Any]):
-    def instruction(self, control: Control | None, head: HeadSyntax, *rest: Any) -> InstructionSyntax:
+    def instruction(
+        self, control: Control | None, head: HeadSyntax, *rest: Any
+    ) -> InstructionSyntax:
         *operands, hidden_bits = rest
         flat = tuple(term for operand in operands if operand for term in operand)
         return InstructionSyntax(control, head, flat, hidden_bits or ())
@@ -93,7 +95,9 @@ class _Builder(Transformer[Token, Any]):
         return OperandSyntax("integer", text, _integer(text))
 
     def integer(self, token: Token, *suffixes: str) -> OperandSyntax:
-        return OperandSyntax("integer", token.upper(), _integer(token), "", False, _suffixes(suffixes))
+        return OperandSyntax(
+            "integer", token.upper(), _integer(token), "", False, _suffixes(suffixes)
+        )
 
     def real(self, token: Token, *suffixes: str) -> OperandSyntax:
         return OperandSyntax("float", token.upper(), suffixes=_suffixes(suffixes))
@@ -141,7 +145,9 @@ def _control(token: Token) -> Control:
 
 @cache
 def _parser() -> Lark:
-    return load_parser("instruction.lark", ["instruction", "control", "head", "operand"], _Builder())
+    return load_parser(
+        "instruction.lark", ["instruction", "control", "head", "operand"], _Builder()
+    )
 
 
 def _parse(text: str, start: str) -> Any:

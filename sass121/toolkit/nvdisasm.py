@@ -3,6 +3,7 @@
 import re
 from collections.abc import Sequence
 from pathlib import Path
+from subprocess import CompletedProcess
 from tempfile import TemporaryDirectory
 
 from sass121.bits import WORD_BYTES, pack_words
@@ -12,29 +13,45 @@ from sass121.toolkit.programs import call_program
 
 _NOP = 0x000FC000000000000000000000007918
 _LOW_HALF = (1 << 64) - 1
-_LINE = re.compile(r"^\s+/\*([0-9a-f]+)\*/\s+(.*?)\s*;\s*$", re.MULTILINE)
+_LINE = re.compile(r"^ +/\*([0-9a-f]+)\*/ +(.*[^ ;]) *; *$", re.MULTILINE)
 _REJECTED = re.compile(r"at address 0x([0-9a-f]+)")
 
 
 def disassemble_words(words: Sequence[int], arch: str) -> list[str | None]:
     """nvdisasm's text for each word, or None where it rejects one. Word n is at address 16 n."""
-    machine = f"SM{get_target(arch).number}a"
+    return [text for _, text in _disassemble(words, arch, keeps_places=True)]
+
+
+def disassemble_anywhere(words: Sequence[int], arch: str) -> list[tuple[int, str | None]]:
+    """Each word's address and text. Faster where many are rejected, as the rest close up."""
+    return _disassemble(words, arch, keeps_places=False)
+
+
+def _disassemble(
+    words: Sequence[int], arch: str, keeps_places: bool
+) -> list[tuple[int, str | None]]:
     # nvdisasm rejects a word whose low half is zero without naming its address.
     rejected = {index for index, word in enumerate(words) if not word & _LOW_HALF}
-    batch = [_NOP if index in rejected else word for index, word in enumerate(words)]
+    answers: list[tuple[int, str | None]] = [(0, None)] * len(words)
+    while len(rejected) < len(words):
+        indices = [index for index in range(len(words)) if keeps_places or index not in rejected]
+        result = _run([_NOP if index in rejected else words[index] for index in indices], arch)
+        if result.returncode == 0:
+            for digits, text in _LINE.findall(result.stdout):
+                address = int(digits, 16)
+                if (index := indices[address // WORD_BYTES]) not in rejected:
+                    answers[index] = address, text
+            break
+        # One illegal word suppresses the whole listing, so there is another run without them.
+        named = {indices[int(at, 16) // WORD_BYTES] for at in _REJECTED.findall(result.stderr)}
+        if named <= rejected:
+            raise SassError(f"nvdisasm failed: {result.stderr.strip()[:500]}")
+        rejected |= named
+    return answers
+
+
+def _run(words: Sequence[int], arch: str) -> CompletedProcess[str]:
     with TemporaryDirectory(prefix="sass121-") as folder:
         path = Path(folder, "words.bin")
-        while len(rejected) < len(batch):
-            path.write_bytes(pack_words(batch))
-            result = call_program("nvdisasm", "-b", machine, "-raw", "-ndf", path)
-            if result.returncode == 0:
-                texts = {int(at, 16) // WORD_BYTES: s for at, s in _LINE.findall(result.stdout)}
-                return [None if n in rejected else texts.get(n) for n in range(len(batch))]
-            # One illegal word suppresses the whole listing, so those are masked for another run.
-            named = {int(at, 16) // WORD_BYTES for at in _REJECTED.findall(result.stderr)}
-            if named <= rejected:
-                raise SassError(f"nvdisasm failed: {result.stderr.strip()[:500]}")
-            rejected |= named
-            for index in named:
-                batch[index] = _NOP
-    return [None] * len(batch)
+        path.write_bytes(pack_words(words))
+        return call_program("nvdisasm", "-b", f"SM{get_target(arch).number}a", "-raw", "-ndf", path)

@@ -1,0 +1,202 @@
+"""`sass121 probe`"""
+
+import random
+from pathlib import Path
+from typing import TYPE_CHECKING, Any
+
+import click
+
+from sass121.bits import format_word, is_word, parse_word
+from sass121.cli.common import (
+    arch_option,
+    input_name,
+    isa_option,
+    json_option,
+    print_json,
+    read_input,
+    write_output,
+)
+from sass121.codec import get_codec
+from sass121.errors import InstructionError, SassError
+from sass121.files import decode_text
+
+if TYPE_CHECKING:
+    from sass121.probe.differencing import Compiled
+    from sass121.probe.differential import Comparison
+
+_FINDINGS_SHOWN = 20
+
+
+@click.group("probe")
+def command() -> None:
+    """Recover encodings by differencing, with ptxas and nvdisasm as black boxes."""
+
+
+@command.command()
+@click.argument("first")
+@click.argument("second")
+@arch_option()
+@click.option("--control", is_flag=True, help="Also report changes in the control bits.")
+@isa_option
+@json_option
+def diff(first: str, second: str, arch: str, control: bool, as_json: bool) -> None:
+    """Compile two snippets and show the bits that differ.
+
+    Each is a file or the text itself: CUDA, a PTX module, or PTX statements such as
+    'add.rz.f32 =r, $r, $r', where =r is a result and $r an input.
+    """
+    from sass121.probe.differencing import difference
+
+    sides = (_compile(first, arch), _compile(second, arch))
+    differences = [
+        {
+            "first": one and {"word": format_word(one.word), "text": one.text},
+            "second": other and {"word": format_word(other.word), "text": other.text},
+            "changes": [{**change._asdict(), "bits": str(change.bits)} for change in changes],
+        }
+        for one, other, changes in difference(*sides, get_codec(arch), control)
+    ]
+    if as_json:
+        print_json(differences)
+    else:
+        click.echo("\n\n".join(map(_difference_text, differences)) or "The code is the same.")
+
+
+@command.command()
+@click.argument("subject", metavar="WORD_OR_SNIPPET")
+@arch_option()
+@click.option("--mnemonic", help="Which of a snippet's instructions [default: the unknown ones].")
+@click.option("--all-forms", is_flag=True, help="Also look for the opcode's other forms.")
+@click.option("-o", "--output", default="-", metavar="FILE", help="Write the entries here.")
+@isa_option
+@json_option
+def recover(
+    subject: str, arch: str, mnemonic: str | None, all_forms: bool, output: str, as_json: bool
+) -> None:
+    """Recover the table entry of a word, test it on random words, and print it for --isa."""
+    from sass121.probe.recovery import recover_entries
+
+    words = [parse_word(subject)] if is_word(subject) else _chosen_words(subject, arch, mnemonic)
+    entries = recover_entries(words, arch, all_forms)
+    if output != "-" or not as_json:
+        write_output(output, entries)
+    if as_json:
+        print_json({"arch": arch, "words": list(map(format_word, words)), "entries": entries})
+
+
+@command.command()
+@arch_option()
+@click.option("--words", default=50, show_default=True, type=click.IntRange(1), help="An opcode.")
+@click.option("--seed", default=0, show_default=True, help="Of the random words.")
+@click.option("--known", is_flag=True, help="Skip the search for opcodes that the tables lack.")
+@isa_option
+@json_option
+def scan(arch: str, words: int, seed: int, known: bool, as_json: bool) -> None:
+    """List what the tables lack or get wrong, by random words over the opcode space."""
+    from sass121.probe.differential import compare, words_over_forms, words_over_opcodes
+    from sass121.probe.oracle import Oracle
+    from sass121.probe.scan import find_opcodes
+
+    codec, chance = get_codec(arch), random.Random(seed)
+    found = {} if known else Oracle(arch).run(find_opcodes())
+    opcodes = sorted({*found, *codec.table.opcodes})
+    tried = [answer.word for answer in found.values()] + words_over_opcodes(opcodes, words, chance)
+    tried += words_over_forms(codec, max(words // 5, 1), chance)
+    missing = len(opcodes) - len(codec.table.opcodes)
+    totals = {"opcodes": len(opcodes), "opcodes_missing": missing}
+    totals |= {"mnemonics": len(codec.table.entries), "forms": len(codec.table.forms())}
+    _report({"arch": arch, **totals}, compare(codec, tried), as_json)
+
+
+@command.command()
+@click.argument("files", metavar="FILE...", nargs=-1, required=True)
+@arch_option()
+@isa_option
+@json_option
+def coverage(files: tuple[str, ...], arch: str, as_json: bool) -> None:
+    """Compare the codec with nvdisasm on the distinct words of cubins or libraries."""
+    from sass121.probe.corpus import distinct_words
+    from sass121.probe.differential import compare
+
+    instructions, words = distinct_words(((name, read_input(name)) for name in files), arch)
+    _report({"arch": arch, "instructions": instructions}, compare(get_codec(arch), words), as_json)
+
+
+@command.command()
+@click.argument("folder", type=click.Path(file_okay=False, exists=True, path_type=Path))
+@click.argument("files", metavar="[FILE]...", nargs=-1)
+def tables(folder: Path, files: tuple[str, ...]) -> None:
+    """Recover both targets' whole tables into FOLDER.
+
+    The golden words, and the cubins or libraries given as FILEs, show what NVIDIA's compiler puts
+    in the bits that nvdisasm does not print.
+    """
+    from sass121.isa.targets import TABLE_TAGS
+    from sass121.probe.corpus import compiled_examples
+    from sass121.probe.recovery import recover_tables
+
+    compiled = {
+        tag: compiled_examples(((name, read_input(name)) for name in files), tag)
+        for tag in TABLE_TAGS
+    }
+    for name, text in recover_tables(compiled, lambda step: click.echo(step, err=True)).items():
+        write_output(str(folder / name), text)
+
+
+def _compile(snippet: str, arch: str) -> list["Compiled"]:
+    from sass121.probe.differencing import compile_snippet
+
+    if snippet != "-" and any(mark in snippet for mark in " ;\n") and not _is_file(snippet):
+        return compile_snippet(snippet, "<argument>", arch)
+    return compile_snippet(decode_text(read_input(snippet)), input_name(snippet), arch)
+
+
+def _is_file(name: str) -> bool:
+    try:
+        return Path(name).is_file()
+    except (OSError, ValueError):
+        return False
+
+
+def _chosen_words(snippet: str, arch: str, mnemonic: str | None) -> list[int]:
+    compiled = _compile(snippet, arch)
+    if mnemonic:
+        words = [each.word for each in compiled if each.mnemonic == mnemonic.upper()]
+    else:
+        words = [each.word for each in compiled if not _is_known(each.word, arch)]
+    if not words:
+        problem = f"has no {mnemonic}" if mnemonic else "has no instruction that the tables lack"
+        choices = ", ".join(sorted({each.mnemonic for each in compiled}))
+        raise SassError(f"the snippet {problem}: give --mnemonic one of {choices}")
+    return words
+
+
+def _is_known(word: int, arch: str) -> bool:
+    try:
+        get_codec(arch).text(word)
+    except InstructionError:
+        return False
+    return True
+
+
+def _difference_text(difference: dict[str, Any]) -> str:
+    sides = (("-", difference["first"]), ("+", difference["second"]))
+    lines = [f"{mark} {side['word']}  {side['text']}" for mark, side in sides if side]
+    for change in difference["changes"]:
+        lines.append("  bits {bits}: {before:#x} -> {after:#x}  {name}".format_map(change))
+    return "\n".join(lines)
+
+
+def _report(totals: dict[str, Any], comparison: "Comparison", as_json: bool) -> None:
+    totals |= {"words": comparison.words, "defined": comparison.defined}
+    totals |= {"identical": comparison.identical}
+    totals |= {kind: comparison.counts[kind] for kind in ("refused", "wrong")}
+    findings = [{**f._asdict(), "word": format_word(f.word)} for f in comparison.findings]
+    if as_json:
+        print_json({**totals, "findings": findings})
+    else:
+        for finding in findings[:_FINDINGS_SHOWN]:
+            click.echo("{kind}: {word}  {theirs}\n  {detail}".format_map(finding))
+        click.echo(", ".join(f"{name.replace('_', ' ')} {n}" for name, n in totals.items()))
+    if findings:
+        raise click.exceptions.Exit(1)

@@ -1,0 +1,64 @@
+"""Ambiguity: texts that two forms print alike."""
+
+import random
+from collections.abc import Iterable, Sequence
+
+from sass121.codec.decoder import Decoder, visible
+from sass121.codec.encoder import Encoder
+from sass121.errors import Diagnostic, InstructionError
+from sass121.isa.lint import located
+from sass121.isa.model import Form
+from sass121.isa.sampling import random_words
+from sass121.isa.table import Table, TableFile, vocabulary
+from sass121.probe.rendering import render_entries
+from sass121.syntax.instruction import parse_instruction
+
+_WORDS_A_FORM = 40
+
+
+def lint_ambiguity(table: Table) -> list[Diagnostic]:
+    """Forms that lose one of their texts to another form, and are not declared a synonym."""
+    encoder = Encoder(table)
+    return [
+        located(entry, f"another form also prints {lost[0]!r} on {table.tag}")
+        for entries in table.entries.values()
+        for entry in entries
+        if "synonym" not in table.form(entry).traits
+        if (lost := _lost_texts(table.form(entry), encoder))
+    ]
+
+
+def with_synonyms(forms: Sequence[Form], tag: str, compiled: Iterable[int]) -> list[Form]:
+    """Of two forms that print one text, the one that the compiler does not use is the synonym."""
+    table = _table_of(forms, tag)
+    encoder, decoder = Encoder(table), Decoder(table)
+    rivals = set()
+    for word in compiled:
+        try:
+            form = decoder.read(word)[0].form
+        except InstructionError:
+            continue
+        if (winner := _winner(form, visible(word), encoder)) is not form:
+            rivals.add(winner)
+    forms = [_as_synonym(form) if form in rivals else form for form in forms]
+    table = _table_of(forms, tag)
+    encoder = Encoder(table)
+    return [_as_synonym(form) if _lost_texts(form, encoder) else form for form in table.forms()]
+
+
+def _table_of(forms: Sequence[Form], tag: str) -> Table:
+    return Table(tag, [TableFile("<recovered>", render_entries(forms, tag)), vocabulary()])
+
+
+def _as_synonym(form: Form) -> Form:
+    return form._replace(traits=form.traits | {"synonym"})
+
+
+def _winner(form: Form, word: int, encoder: Encoder) -> Form:
+    syntax = parse_instruction(form.show(word, with_payload=True) or "")
+    return encoder.encode(syntax.head, syntax.operands, 0, None)[1]
+
+
+def _lost_texts(form: Form, encoder: Encoder) -> list[str]:
+    words = random_words(form, _WORDS_A_FORM, random.Random(form.fixed_bits))
+    return [form.show(word) or "" for word in words if _winner(form, word, encoder) is not form]
