@@ -10,7 +10,7 @@ from typing import Any, TypeVar
 from sass121.codec.instruction import Instruction, Operand, Register
 from sass121.emulator.registers import PREDICATE_FILES, Fault, Name, Registers
 from sass121.fp.formats import DOUBLE, Format, Rounding
-from sass121.fp.lanes import U32, U64, Lanes, constant
+from sass121.fp.lanes import U32, U64, Lanes, constant, where
 
 T = TypeVar("T")
 
@@ -133,12 +133,19 @@ class Operation:
     def target(self) -> int:
         return self.immediate("target")
 
-    def real(self, format: Format) -> Lanes:
-        """The bits of the next source, after its absolute value and negation."""
-        operand = self.take("-", "|")
-        if format == DOUBLE and operand.kind == "float" and not operand.value >> 32:
-            return constant(operand.value << 32, U64)  # only the high word is stored
-        return with_sign(operand, self.value(operand, format.width), format)
+    def real(self, format: Format, spares_nan: bool = False) -> Lanes:
+        """The bits of the next source, after its absolute value and negation.
+
+        The float64 unit leaves the sign of a NaN alone. A 16-bit source may be either half.
+        """
+        operand = self.take("-", "|", *(("H0", "H1") if format.width == 16 else ()))
+        bits = self.value(operand, max(format.width, 32))
+        if format.width == 16:
+            bits = bits >> 16 if "H1" in suffixes_of(operand) else bits & 0xFFFF
+        elif format == DOUBLE and operand.kind == "float" and not operand.value >> 32:
+            bits = bits << 32  # only the high word is stored
+        signed = with_sign(operand, bits, format)
+        return where(format.is_nan(bits), bits, signed) if spares_nan or format == DOUBLE else signed
 
     def predicate(self, default: bool = _REQUIRED) -> Lanes:
         if self.predicates:

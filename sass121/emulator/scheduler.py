@@ -55,13 +55,15 @@ class Scheduler:
             try:
                 self._execute(instruction, is_everyone)
             except Fault as fault:
-                raise self._error(instruction, str(fault), fault.lane) from None
+                cause = self._refusal(instruction) or fault
+                raise self._error(instruction, str(cause), cause.lane) from None
             if is_last:
                 return instruction
 
     def _execute(self, instruction: Instruction, is_everyone: bool) -> None:
         wave, mnemonic = self._wave, instruction.mnemonic
-        op = Operation(instruction, wave)
+        op, control = Operation(instruction, wave), instruction.control
+        wave.copies.wait(wave.running, control.wait_mask)
         guard = op.guard()
         wave.mask = wave.running if guard is None else wave.running & np.asarray(guard)
         if mnemonic in ARITHMETIC:
@@ -71,9 +73,18 @@ class Scheduler:
         else:
             raise unmodelled(mnemonic)
         op.commit(None if is_everyone and guard is None else wave.mask)
-        wave.cycles += instruction.control.stall
+        wave.cycles += control.stall
         if op.fitted_unit:
             self.fitted_units.add(op.fitted_unit)
+
+    def _refusal(self, instruction: Instruction) -> Fault | None:
+        """A thread's fault may come from a modifier that is not modelled. With none, that shows."""
+        self._wave.running = np.zeros_like(self._wave.running)
+        try:
+            self._execute(instruction, is_everyone=False)
+        except Fault as fault:
+            return fault
+        return None
 
     def _end_turn(self, branch: Instruction, deadline: float, timeout: float) -> None:
         lane = int(self._wave.running.argmax())

@@ -64,10 +64,8 @@ class Warps:
 
     def give_way(self, threads: Array) -> None:
         """Lets the other groups of these threads' warps run first."""
-        threads = threads & (self.state == READY).any(axis=1, keepdims=True)
-        if threads.any():
-            self.suspend(threads, READY, self.address[:, None], runs_last=True)
-            self.settle()
+        self.suspend(threads, READY, self.address[:, None], runs_last=True)
+        self.settle()
 
     def settle(self) -> None:
         """Opens the barriers that are complete, and gives each idle warp its next group."""

@@ -7,6 +7,7 @@ from typing import Any
 import numpy as np
 
 from sass121.codec.instruction import Operand, Register
+from sass121.emulator.copies import Copies
 from sass121.emulator.grid import Grid
 from sass121.emulator.memory import Array, PrivateMemory, Space
 from sass121.emulator.operation import Meanings, Operation, join_words, unmodelled
@@ -43,6 +44,7 @@ class Wave(Registers):
         self.warps = Warps(exists, per_block // WARP_SIZE, lambda n: self.full(self.read(("B", n))))
         self.warps.on_release = self._count_votes
         self.shared = PrivateMemory("shared", grid.shared_addresses, lanes.size, per_block)
+        self.copies = Copies(self.shared)
         self.local = PrivateMemory("local", grid.local_addresses, lanes.size, 1)
         self.running: Array = exists  # the threads at the instruction
         self.mask: Array = exists  # those of them that pass its guard

@@ -120,22 +120,26 @@ def round_off(x: Lanes, count: Lanes, negative: Lanes, mode: Rounding) -> Lanes:
 
 
 def pack(
-    target: Format, negative: Lanes, significand: Lanes, exponent: Lanes | int, mode: Rounding
+    target: Format, negative: Lanes, significand: Lanes, exponent: Lanes | int, mode: Rounding, flushes: bool = False
 ) -> Lanes:
     """The bits of ±significand * 2^exponent, rounded once.
 
     Too large a value becomes what the mode says: an infinity or the largest finite one.
+    Flushing rounds as if the exponent had no lower limit, then makes a zero of what is tiny.
     """
     if target.width > 32:
         significand = significand.astype(U64)
     dtype, top = significand.dtype, 8 * significand.dtype.itemsize - 1
     zeros = clz(significand)
     biased = exponent + (top + target.bias) - zeros.astype(I32)
-    dropped = maximum(1 - biased, 0) + (top - target.fraction_bits)
+    dropped = maximum(1 - biased, 0) * int(not flushes) + (top - target.fraction_bits)
     rounded = round_off(significand << zeros, dropped.astype(dtype), negative, mode)
     # The leading bit, and any carry out of the rounding, add themselves to the exponent.
     field = minimum(maximum(biased - 1, 0), 1 << target.exponent_bits).astype(dtype)
     magnitude = (field << target.fraction_bits) + rounded
+    if flushes:
+        carries = (biased == 0) & (rounded > 2 * target.smallest_normal - 1)
+        magnitude = where(biased > 0, magnitude, carries.astype(dtype) << target.fraction_bits)
     to_infinity = (
         rounds_outward(negative, mode) | (mode is Rounding.NEAREST)
     ) & target.has_infinity
@@ -144,10 +148,10 @@ def pack(
     return where(negative, magnitude | target.sign, magnitude).astype(target.dtype)
 
 
-def convert(x: Lanes, source: Format, target: Format, mode: Rounding = Rounding.NEAREST) -> Lanes:
+def convert(x: Lanes, source: Format, target: Format, mode: Rounding = Rounding.NEAREST, flushes: bool = False) -> Lanes:
     """A NaN becomes the chip's own, and an infinity the largest value where there is none."""
     negative = source.is_negative(x)
-    finite = pack(target, negative, *source.split(x), mode)
+    finite = pack(target, negative, *source.split(x), mode, flushes)
     infinite = (finite & target.sign) | target.largest + target.has_infinity
     return where(source.is_nan(x), target.nan, where(source.is_finite(x), finite, infinite))
 

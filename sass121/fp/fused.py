@@ -34,20 +34,21 @@ def fma(a: Lanes | float, b: Lanes | float, c: Lanes | float) -> Lanes:
 
 
 def multiply_add(
-    a: Lanes, b: Lanes, c: Lanes, format: Format, mode: Rounding, scale: float = 1.0
+    a: Lanes, b: Lanes, c: Lanes, format: Format, mode: Rounding, scale: float = 1.0, flushes: bool = False
 ) -> Lanes:
     """On a format's bits. An invalid result is the format's own NaN.
 
-    In the formats up to float32, the product may be scaled by a power of two.
+    In the formats up to float32, the product may be scaled by a power of two, and a tiny
+    result flushed as `formats.pack` does.
     """
     if format == DOUBLE:
         return _double(a, b, c, mode)
     x, y, z = (to_float(value, format) for value in (a, b, c))
-    if format == SINGLE and mode is Rounding.NEAREST and scale == 1:
+    if format == SINGLE and mode is Rounding.NEAREST and scale == 1 and not flushes:
         result = fma(x, y, z)
         return where(isnan(result), SINGLE.nan, result.view(U32))
     total = _rounded_to_odd(x.astype(F64) * scale, y, z, mode)
-    return convert(total.view(U64), DOUBLE, format, mode)
+    return convert(total.view(U64), DOUBLE, format, mode, flushes)
 
 
 def _rounded_to_odd(a: Lanes, b: Lanes, c: Lanes, mode: Rounding) -> Lanes:

@@ -60,7 +60,7 @@ def compare_with_record(
     arch: str, cases: Sequence[Case] | None = None, path: Path | None = None
 ) -> Comparison:
     """Cases that the recorded chip has no form of are left out."""
-    path = path or data_path("golden", "emulator", "h100.json")
+    path = path or data_path("golden", "emulator", "hopper.json")
     record = json.loads(read_text(path))
     if {key: record.get(key) for key in _FORMAT} != _FORMAT:
         raise SassError(f"{path} is not version {_FORMAT['version']} of {_FORMAT['format']}")

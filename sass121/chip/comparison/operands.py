@@ -12,6 +12,8 @@ Array = NDArray[Any]
 
 RECORD_WORDS = 16  # a, b and c of four words each, the predicates, and room for atomics
 FORMATS = {"f16": HALF, "bf16": BFLOAT, "f32": SINGLE, "f64": DOUBLE}
+# The exponents at which some narrower format, or some integer, runs out.
+_LIMITS = (-150, -149, -126, -25, -24, -14, -9, -6, 7, 8, 9, 15, 16, 24, 31, 32, 63, 64, 128)
 
 
 class _Source:
@@ -43,7 +45,7 @@ def _integers(source: _Source) -> Array:
     return source.pick(values, values, -values, ~values) & 0xFFFFFFFF
 
 
-def _floats(source: _Source, format: Format) -> Array:
+def _floats(source: _Source, format: Format, position: int) -> Array:
     fraction = format.fraction_bits
 
     def around_one(reach: int) -> Array:
@@ -55,7 +57,9 @@ def _floats(source: _Source, format: Format) -> Array:
 
     normal, one = format.smallest_normal, format.one
     edge = source.pick(0, normal, one, one - normal, format.infinity, format.infinity + normal // 2)
+    limit = np.clip(np.take(_LIMITS, source.below(len(_LIMITS))) + format.bias, 1, 2 * format.bias)
     values = source.pick(
+        (limit.astype(np.uint64) << fraction) - (source.bits(fraction) >> source.below(fraction + 2)),
         source.bits(format.width),
         source.bits(fraction + 2) >> source.below(fraction),
         source.pick(0, 0, format.infinity, format.nan),
@@ -66,22 +70,25 @@ def _floats(source: _Source, format: Format) -> Array:
         around_one(160),
     )
     # A matrix product of such values is nearly always a NaN, so every fourth warp has tame ones.
-    is_tame = (np.arange(len(values)) // 32 % 4 == 3)[:, None]
-    magnitude = np.where(is_tame, around_one(3), values) & format.sign - 1
+    thread = np.arange(len(values))[:, None]
+    values = np.where(thread // 32 % 4 == 3, around_one(3), values)
+    # Some threads have a * b at the border of underflow, and nothing or next to nothing in c.
+    border = (normal + source.below(4), one - source.below(8), source.pick(0, 0, 2 * normal))
+    magnitude = np.where(thread % 64 == 7, border[position], values) & format.sign - 1
     return np.asarray(magnitude | source.bits(1) << format.width - 1)
 
 
-def _quad(kind: str, seed: int, threads: int) -> Array:
+def _quad(kind: str, position: int, threads: int) -> Array:
     width = FORMATS[kind].width if kind in FORMATS else 32
-    source = _Source(seed, (threads, 128 // width))
-    values = _floats(source, FORMATS[kind]) if kind in FORMATS else _integers(source)
+    source = _Source(position, (threads, 128 // width))
+    values = _floats(source, FORMATS[kind], position) if kind in FORMATS else _integers(source)
     return values.astype(f"u{width // 8}").view(np.uint32)
 
 
 @cache
 def operand_records(kinds: tuple[str, ...], threads: int) -> Array:
     """A row for each thread. The array is shared, so a kernel must get a copy."""
-    a, b, c = (_quad(kind, seed, threads) for seed, kind in enumerate(kinds))
+    a, b, c = (_quad(kind, position, threads) for position, kind in enumerate(kinds))
     if kinds[0] == kinds[1]:
         b[::11], b[5::11, 1] = a[::11], a[5::11, 1]  # equal, and equal in the high word of a pair
     return np.hstack([a, b, c, _Source(3, (threads, 4)).bits(32).astype(np.uint32)])

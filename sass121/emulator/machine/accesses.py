@@ -16,7 +16,7 @@ _SCOPES = ("CTA", "SM", "VC", "GPU", "SYS")
 _ORDERINGS = ("CONSTANT", "STRONG", "MMIO", "PRIVATE", *_SCOPES)
 _CACHING = ("EF", "EL", "LU", "EU", "NA", "EFL2", "ENL2", "ELL2", "LTC64B", "LTC128B", "LTC256B")
 _SPACES = {
-    **dict.fromkeys(("LDG", "STG", "ATOMG", "REDG"), "G"),
+    **dict.fromkeys(("LDG", "STG", "ATOMG", "REDG", "LDGSTS"), "G"),
     **dict.fromkeys(("LDS", "STS", "ATOMS", "LDSM", "STSM"), "S"),
     **dict.fromkeys(("LDL", "STL"), "L"),
 }
@@ -111,8 +111,29 @@ def control_cache(op: Operation, wave: Wave) -> None:
         next_address(op, wave)
 
 
-@COLLECTIVE.of("DEPBAR", "ERRBAR", "CGAERRBAR")
-def wait_for_results(op: Operation, wave: Wave) -> None:
-    """They are there already; `check` has shown that the code waits where it must."""
-    op.ignore("LE")
-    op.sources.clear()
+@COLLECTIVE.of("ERRBAR", "CGAERRBAR")
+def wait_for_errors(op: Operation, wave: Wave) -> None:
+    """The emulator reports each at once."""
+
+
+@COLLECTIVE.of("LDGSTS")
+def start_copy(op: Operation, wave: Wave) -> None:
+    """Where the predicate is false, it reads nothing and writes zeros."""
+    op.ignore("BYPASS")
+    size, target, source = op.choice(_SIZES, 4), next_address(op, wave), next_address(op, wave)
+    words = load_all(op, wave, source, size, np.asarray(wave.mask & op.predicate(True)))
+    places = wave.shared.locate(np.flatnonzero(wave.mask), wave.active(target) & 0xFFFFFFFF, size)
+    wave.copies.start(wave.mask, places, words[:, wave.mask])
+
+
+@COLLECTIVE.of("LDGDEPBAR")
+def close_group_of_copies(op: Operation, wave: Wave) -> None:
+    wave.copies.close_group(wave.mask, op.instruction.control.write_scoreboard)
+
+
+@COLLECTIVE.of("DEPBAR")
+def wait_for_scoreboards(op: Operation, wave: Wave) -> None:
+    """Only copies are still under way; `check` has shown that registers are waited for."""
+    if op.flag("LE"):
+        wave.copies.wait(wave.mask, 1 << op.take().registers[0].number, op.immediate())
+    wave.copies.wait(wave.mask, op.immediate())

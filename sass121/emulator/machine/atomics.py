@@ -39,6 +39,8 @@ def _float_addition(op: Operation, format: Format) -> Update:
     add = Unit.of(op, format).add
     if format.width == 16:
         return lambda a, b: add(a & 0xFFFF, b & 0xFFFF) | add(a >> 16, b >> 16) << 16
+    if format == DOUBLE:  # a NaN passes through as it is, even a signalling one
+        return lambda a, b: where(DOUBLE.is_nan(b), b, where(DOUBLE.is_nan(a), a, add(a, b)))
     return add
 
 

@@ -8,7 +8,7 @@ from sass121.emulator.operation import Operation, unmodelled
 from sass121.emulator.registers import Fault
 from sass121.emulator.warps import BARRIERS, BLOCK_BARRIER, EXITED, WARP_SIZE, WARP_SYNC, ballot
 from sass121.emulator.wave import COLLECTIVE, COUNTS_VETOES, FLOW, VOTE, VOTE_COUNT, Wave
-from sass121.fp.lanes import I64, U32, U64, constant
+from sass121.fp.lanes import I64, U32, U64, constant, where
 
 CONVERGENCE_HINTS = ("RECONVERGENT", "RELIABLE")
 
@@ -73,8 +73,14 @@ def trap(op: Operation, wave: Wave) -> None:
 
 @FLOW.of("YIELD", "NANOSLEEP")
 def give_way(op: Operation, wave: Wave) -> None:
+    """A convergence barrier stops waiting for threads that yield, which lets a spin lock work."""
     op.sources.clear()  # how long to sleep
-    wave.warps.give_way(_taking(op, wave))
+    threads, states = _taking(op, wave), wave.warps.state
+    for number in np.unique(states[states < BARRIERS]).tolist():
+        members = wave.read(("B", number))
+        waiting = (states == number) & (members & ballot(threads) > 0)
+        wave.write(("B", number), members & ~where(waiting, ballot(threads), ballot(waiting)), None)
+    wave.warps.give_way(threads)
     wave.shares_turn = True
 
 

@@ -8,6 +8,7 @@ import numpy as np
 
 from sass121.emulator.machine.accesses import load_all, next_address, reach
 from sass121.emulator.machine.warp import LANE
+from sass121.emulator.meanings.floating import Unit
 from sass121.emulator.meanings.packed import S32
 from sass121.emulator.memory import Array
 from sass121.emulator.operation import Operation
@@ -15,8 +16,8 @@ from sass121.emulator.registers import Fault
 from sass121.emulator.warps import WARP_SIZE
 from sass121.emulator.wave import COLLECTIVE, Wave, store_words
 from sass121.fp import hmma
-from sass121.fp.formats import BFLOAT, HALF, SINGLE, TF32
-from sass121.fp.lanes import I8, U8, U16, U32
+from sass121.fp.formats import BFLOAT, DOUBLE, HALF, SINGLE, TF32
+from sass121.fp.lanes import I8, U8, U16, U32, U64, Lanes
 
 _ROWS_AND_DEPTH = {"1684": (16, 4), "1688": (16, 8), "16816": (16, 16), "16832": (16, 32)}
 _ROWS_AND_DEPTH["8816"] = (8, 16)
@@ -88,6 +89,18 @@ def integer_product(op: Operation, wave: Wave) -> None:
     a, b = (_factor(op, wave, n, depth, op.choice(_BYTES)).astype(np.int64) for n in (rows, 8))
     d = S32.extend(_accumulator(op, wave, rows, U32)) + a @ b.transpose(0, 2, 1)
     _write_accumulator(op, wave, np.asarray(S32.saturate(d) if op.flag("SAT") else d).astype(U32))
+
+
+@COLLECTIVE.of("DMMA")
+def double_product(op: Operation, wave: Wave) -> None:
+    """A chain of fused multiply-adds."""
+    op.one_of("8x8x4")
+    unit = Unit.of(op, DOUBLE)
+    a, b = (_registers(op, wave, 2).view(U64).reshape(-1, 8, 4) for _ in range(2))
+    d: Lanes = _accumulator(op, wave, 8, U64)
+    for k in range(4):
+        d = unit.fuse(a[:, :, None, k], b[:, None, :, k], d)
+    _write_accumulator(op, wave, np.asarray(d))
 
 
 def _transposed(tiles: Array) -> Array:

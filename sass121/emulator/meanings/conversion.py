@@ -2,7 +2,7 @@
 
 from sass121.emulator.meanings.bitwise import BYTE_SHIFTS
 from sass121.emulator.meanings.floating import flusher
-from sass121.emulator.meanings.half import rectify, scalar
+from sass121.emulator.meanings.half import rectify
 from sass121.emulator.meanings.packed import INTEGERS, S32, Integer, merge_pair
 from sass121.emulator.operation import ARITHMETIC, Operation, suffixes_of, unmodelled
 from sass121.fp import formats
@@ -55,10 +55,10 @@ def _with_payload(result: Lanes, x: Lanes, source: Format, target: Format) -> La
 
 @ARITHMETIC.of("F2F", "UF2F")
 def float_to_float(op: Operation) -> None:
-    target, source, flush = op.choice(_FORMATS), op.choice(_FORMATS), flusher(op, SINGLE)
-    x = flush(op.real(SINGLE)) if source == SINGLE else scalar(op, source)
-    result = _with_payload(convert(x, source, target, op.rounding()), x, source, target)
-    op.write(flush(result) if target == SINGLE else result)
+    target, source, flushes = op.choice(_FORMATS), op.choice(_FORMATS), op.flag("FTZ")
+    x = op.real(source, spares_nan=True)
+    result = convert(source.flush(x) if flushes else x, source, target, op.rounding(), flushes)
+    op.write(_with_payload(result, x, source, target))
 
 
 def _integral(op: Operation, x: Lanes, format: Format) -> Lanes:
@@ -68,7 +68,7 @@ def _integral(op: Operation, x: Lanes, format: Format) -> Lanes:
 @ARITHMETIC.of("FRND", "UFRND")
 def round_to_integral(op: Operation) -> None:
     format = op.choice(_FORMATS, SINGLE)
-    x = flusher(op, format)(scalar(op, format))
+    x = flusher(op, format)(op.real(format))
     wide = DOUBLE if format == DOUBLE else SINGLE
     result = convert(_integral(op, x, format).view(wide.dtype), wide, format)
     op.write(_with_payload(result, x, format, format))
@@ -86,9 +86,9 @@ def _saturated(value: Lanes, type: Integer) -> Lanes:
 @ARITHMETIC.of("F2I", "UF2I")
 def float_to_integer(op: Operation) -> None:
     type, format = op.choice(INTEGERS, S32), op.choice(_FORMATS, SINGLE)
-    x = flusher(op, format)(scalar(op, format))
+    x = flusher(op, format)(op.real(format))
     bits = _saturated(_integral(op, x, format), type)
-    if not op.flag("NTZ") or type.width == 64:  # NTZ: a NaN gives zero
+    if not op.flag("NTZ"):  # NaN to zero
         bits = where(format.is_nan(x), 1 << type.width - 1, bits)
     op.write(bits if type.width == 64 else bits.astype(U32))
 

@@ -44,11 +44,9 @@ class Unit:
         if self.zero_wins:
             has_zero = (format.magnitude(a) == 0) | (format.magnitude(b) == 0)
             a, b = where(has_zero, 0, a), where(has_zero, 0, b)
-        result = multiply_add(a, b, c, format, self.mode, scale)
+        result = multiply_add(a, b, c, format, self.mode, scale, self.flushes)
         if format == DOUBLE:
             return _with_double_nan(result, b, c, a)
-        if self.flushes:
-            result = format.flush(result)
         return format.saturate(result) if self.saturates else result
 
 
@@ -113,10 +111,9 @@ def compare_double(op: Operation) -> None:
     if not extreme:
         return set_predicates(op, comparison(op, DOUBLE)(a, b))
     # The first result says whether to pick a, and the second that both are NaNs.
-    combine, other = op.choice(COMBINATIONS), op.predicate()
-    in_order = _is_below(a, b, DOUBLE) if extreme == "MIN" else _is_below(b, a, DOUBLE)
-    op.write_predicate(combine(~DOUBLE.is_nan(a) & (DOUBLE.is_nan(b) | in_order), other))
-    op.write_predicate(combine(DOUBLE.is_nan(a) & DOUBLE.is_nan(b), other))
+    is_first = _is_first(a, b, DOUBLE, extreme == "MIN")
+    op.write_predicate(op.choice(COMBINATIONS)(is_first, op.predicate()))
+    op.write_predicate(DOUBLE.is_nan(a) & DOUBLE.is_nan(b))
 
 
 @ARITHMETIC.of("FSET", "UFSET")
@@ -132,33 +129,32 @@ def select(op: Operation) -> None:
     op.write(where(op.predicate(), a, b))
 
 
-def _is_below(a: Lanes, b: Lanes, format: Format) -> Lanes:
-    """In the order that puts -0 below +0."""
-    return (a < b) ^ format.is_negative(a | b)
+def _is_first(a: Lanes, b: Lanes, format: Format, wants_least: Lanes | bool) -> Lanes:
+    """Whether a is the one to pick: -0 is below +0, and a NaN loses."""
+    is_least = (a == b) | (a < b) ^ format.is_negative(a | b)
+    return ~format.is_nan(a) & (format.is_nan(b) | (is_least == wants_least))
 
 
-def extreme(op: Operation, format: Format) -> Callable[[Lanes, Lanes], Lanes]:
-    flush, wants_least = flusher(op, format), op.predicate()
-    nan_wins, xor_sign = op.flag("NAN"), op.flag("XORSIGN")
-
-    def pick(a: Lanes, b: Lanes) -> Lanes:
-        a, b = flush(a), flush(b)
-        a_nan, b_nan = format.is_nan(a), format.is_nan(b)
-        sign = (a ^ b) & format.sign
-        if xor_sign:
-            a, b = format.magnitude(a), format.magnitude(b)
-        result = where(a_nan | ~b_nan & (wants_least ^ _is_below(a, b, format)), b, a)
-        result = result | sign if xor_sign else result
-        return where(a_nan | b_nan if nan_wins else a_nan & b_nan, format.nan, result)
-
-    if xor_sign:  # the signs are those of the registers, which the operands' |x| would drop
-        op.sources[:] = [operand._replace(absolute=False) for operand in op.sources]
-    return pick
+def extremes(op: Operation, format: Format, read: Callable[[], list[Lanes]]) -> list[Lanes]:
+    """The least or greatest of two sources. `read` gives the parts of the next source."""
+    flush, wants_least, nan_wins = flusher(op, format), op.predicate(), op.flag("NAN")
+    unsigned = [operand._replace(negated=False, absolute=False) for operand in op.sources]
+    pairs = list(zip(map(flush, read()), map(flush, read()), strict=True))
+    picks = [where(_is_first(a, b, format, wants_least), a, b) for a, b in pairs]
+    if op.flag("XORSIGN"):  # of the signs that the registers hold
+        op.sources += unsigned
+        signs = [(a ^ b) & format.sign for a, b in zip(read(), read(), strict=True)]
+        picks = [format.magnitude(x) | sign for x, sign in zip(picks, signs, strict=True)]
+    invalid = COMBINATIONS["OR" if nan_wins else "AND"]
+    return [
+        where(invalid(format.is_nan(a), format.is_nan(b)), format.nan, x)
+        for x, (a, b) in zip(picks, pairs, strict=True)
+    ]
 
 
 @ARITHMETIC.of("FMNMX", "UFMNMX")
 def minimum_or_maximum(op: Operation) -> None:
-    op.write(extreme(op, SINGLE)(*_sources(op, 2)))
+    op.write(*extremes(op, SINGLE, lambda: [op.real(SINGLE)]))
 
 
 @ARITHMETIC.of("FCHK")

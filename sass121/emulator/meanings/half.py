@@ -2,14 +2,14 @@
 
 from collections.abc import Callable, Iterable
 
-from sass121.emulator.meanings.floating import Unit, comparison, extreme, flusher
+from sass121.emulator.meanings.floating import Unit, comparison, extremes, flusher
 from sass121.emulator.meanings.integer import COMBINATIONS
 from sass121.emulator.operation import ARITHMETIC, Operation, suffixes_of, with_sign
 from sass121.fp.formats import BFLOAT, HALF, SINGLE, Format, convert
 from sass121.fp.lanes import Lanes, where
 
 # The halves of a register that serve as the low and the high operand.
-_SWIZZLES = {"H1_H0": (0, 1), "H0_H0": (0, 0), "H1_H1": (1, 1), "H0_NH1": (0, 1)}
+_SWIZZLES = {"H1_H0": (0, 1), "H0_H0": (0, 0), "H1_H1": (1, 1), "H0_NH1": (1, 0)}
 
 
 def _format(op: Operation) -> Format:
@@ -24,7 +24,7 @@ def _pair(op: Operation, format: Format) -> list[Lanes]:
         return [op.value(op.take()), op.value(operand)]
     word, (swizzle,) = op.value(operand), suffixes_of(operand) or ["H1_H0"]
     low, high = (with_sign(operand, word >> 16 * n & 0xFFFF, format) for n in _SWIZZLES[swizzle])
-    return [low, high ^ format.sign if swizzle == "H0_NH1" else high]
+    return [low ^ format.sign if swizzle == "H0_NH1" else low, high]
 
 
 def _each(op: Operation, format: Format, count: int, function: Callable[..., Lanes]) -> list[Lanes]:
@@ -45,7 +45,9 @@ def add(op: Operation) -> None:
     format = _format(op)
     if op.flag("F32"):
         flush = flusher(op, format)
-        a, b = (convert(flush(_pair(op, format)[0]), format, SINGLE) for _ in range(2))
+        low = _pair(op, format)[0]
+        other = op.real(format) if op.sources[0].kind == "float" else _pair(op, format)[0]
+        a, b = (convert(flush(x), format, SINGLE) for x in (low, other))
         op.write(Unit.of(op, SINGLE).add(a, b))
     else:
         _write(op, _each(op, format, 2, Unit.of(op, format).add))
@@ -67,7 +69,7 @@ def fuse(op: Operation) -> None:
 @ARITHMETIC.of("HMNMX2")
 def minimum_or_maximum(op: Operation) -> None:
     format = _format(op)
-    _write(op, _each(op, format, 2, extreme(op, format)))
+    _write(op, extremes(op, format, lambda: _pair(op, format)))
 
 
 @ARITHMETIC.of("HSET2")
@@ -86,19 +88,10 @@ def compare(op: Operation) -> None:
         op.write_predicate(combine(holds, other))
 
 
-def scalar(op: Operation, format: Format) -> Lanes:
-    """The next source as one float of any format; a 16-bit one may be either half."""
-    if format.width != 16:
-        return op.real(format)
-    operand = op.take("-", "|", "H0", "H1")
-    word = op.value(operand)
-    return with_sign(operand, word >> 16 if "H1" in suffixes_of(operand) else word & 0xFFFF, format)
-
-
 @ARITHMETIC.of("FHADD", "FHFMA")
 def mixed_precision(op: Operation) -> None:
     """Half operands and a float32 addend, with one rounding."""
     format, unit = BFLOAT if op.flag("BF16") else HALF, Unit.of(op, SINGLE)
-    factors = [convert(scalar(op, format), format, SINGLE) for _ in op.sources[1:]]
+    factors = [convert(op.real(format), format, SINGLE) for _ in op.sources[1:]]
     function: Callable[..., Lanes] = unit.add if len(factors) == 1 else unit.fuse
     op.write(function(*factors, op.real(SINGLE)))

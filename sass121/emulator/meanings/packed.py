@@ -46,6 +46,7 @@ _PACKED = {
     **{name: INTEGERS[name] for name in ("S32", "U32")},
     **{f"{name}x2": INTEGERS[name] for name in ("S16", "U16")},
     **{f"{name}x4": INTEGERS[name] for name in ("S8", "U8")},
+    "32": S32,
     "16x2": INTEGERS["U16"],
 }
 
@@ -125,10 +126,11 @@ def narrow(op: Operation) -> None:
 
 def merge_pair(op: Operation, width: int, high: Lanes, low: Lanes) -> None:
     """Writes two narrow results, below the low bits of the last source."""
-    operand = op.take(str(32 - 2 * width))
+    operand = op.take("H1" if width == 8 else str(32 - 2 * width))
     if width < 8 and not suffixes_of(operand) and operand.text != "RZ":
-        raise op.refusal(operand)
-    op.write(Integer(width, False).pack([low, high]) | op.value(operand) << 2 * width)
+        raise op.refusal(operand)  # how F2FP merges 4-bit results is not known
+    kept = op.value(operand) >> (16 if "H1" in suffixes_of(operand) else 0)
+    op.write(Integer(width, False).pack([low, high]) | kept << 2 * width)
 
 
 @ARITHMETIC.of("I2IP", "UI2IP")

@@ -1,6 +1,5 @@
 """MUFU, by its fitted model."""
 
-from sass121.emulator.meanings.half import scalar
 from sass121.emulator.operation import ARITHMETIC, Operation, unmodelled
 from sass121.fp.formats import HALF, SINGLE
 from sass121.fp.mufu import FORMS, mufu
@@ -12,5 +11,5 @@ def special_function(op: Operation) -> None:
     if form not in FORMS:
         raise unmodelled(f"MUFU.{form}")
     op.ignore(*op.instruction.modifiers)
-    op.write(mufu(form, scalar(op, HALF if form.endswith("16") else SINGLE)))
+    op.write(mufu(form, op.real(HALF if form.endswith("16") else SINGLE)))
     op.fitted_unit = "MUFU"
