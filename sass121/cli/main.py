@@ -23,6 +23,7 @@ COMMANDS = (
     "schedule",
     "run",
     "sweep",
+    "reduce",
     "fit",
     "profile",
     "qualify",

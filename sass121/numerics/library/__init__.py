@@ -1,0 +1,8 @@
+"""The shipped functions. Each `.sass` file here declares its own reference and bound."""
+
+from pathlib import Path
+
+from sass121.numerics.function import Function
+
+FOLDER = Path(__file__).parent
+FUNCTIONS = tuple(map(Function.from_file, sorted(FOLDER.glob("*.sass"))))
