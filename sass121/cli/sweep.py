@@ -1,7 +1,9 @@
 """`sass121 sweep`: compare functions with their exact values, and chips with models."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
 from dataclasses import replace
+from functools import partial
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
@@ -12,7 +14,7 @@ from sass121.cli.fit import model_option
 from sass121.errors import SassError
 
 if TYPE_CHECKING:
-    from sass121.numerics import Function
+    from sass121.numerics import Function, Report
 
 _FILE = click.Path(dir_okay=False, path_type=Path)
 
@@ -68,7 +70,6 @@ def _parsed(parser: Callable[[Any], Callable[[str], Any]]) -> Callable[..., Any]
     "--range",
     "inputs",
     metavar="START:STOP",
-    default=":",
     callback=_parsed(lambda module: module.parse_range),
     help="Only the inputs with these bits, STOP left out.",
 )
@@ -139,25 +140,27 @@ def _sweep(
     as_json: bool,
     backend: str,
     arch: str | None,
-    inputs: range,
+    inputs: range | None,
     against: str | None,
     record: Path | None,
     plot: Path | None,
     **selection: Any,
 ) -> bool:
-    from sass121.cli.sweep_display import print_reports, progress_bar
-    from sass121.numerics import sweep
-    from sass121.numerics.journal import Journal
-    from sass121.numerics.plot import check_plot, write_plot
-    from sass121.numerics.records import write_record
+    with _waking_gpu(backend):
+        from sass121.cli.sweep_display import print_reports, progress_bar
+        from sass121.numerics import sweep
+        from sass121.numerics.digest import DOMAIN
+        from sass121.numerics.journal import Journal
+        from sass121.numerics.plot import check_plot, write_plot
+        from sass121.numerics.records import write_record
 
-    functions = _select(**selection)
+        functions, inputs = _select(**selection), inputs or DOMAIN
     if plot:
         check_plot(plot, functions)
     with Journal() as journal:
         with progress_bar() as progress:
-            options: dict[str, Any] = {"arch": arch, "against": against, "progress": progress}
-            reports = [sweep(f, backend, inputs, journal=journal, **options) for f in functions]
+            run = partial(sweep, inputs=inputs, arch=arch, progress=progress, journal=journal)
+            reports = [_sweep_one(run, function, backend, against) for function in functions]
         if as_json:
             print_json([report.to_json() for report in reports])
         else:
@@ -168,6 +171,33 @@ def _sweep(
         if plot:
             write_plot(reports, plot)
     return all(report.passed for report in reports)
+
+
+@contextmanager
+def _waking_gpu(backend: str) -> Iterator[None]:
+    """The driver takes about as long to start as our imports do, so the two run side by side."""
+    from concurrent.futures import ThreadPoolExecutor
+
+    from sass121.chip import open_device
+
+    with ThreadPoolExecutor(1) as pool:
+        if backend != "cpu":  # a failure here comes up again when the sweep needs the GPU
+            pool.submit(lambda: open_device().wait())
+        yield
+
+
+def _sweep_one(
+    run: Callable[..., "Report"], function: "Function", backend: str, against: str | None
+) -> "Report":
+    from sass121.numerics.runner import LackingFormError
+
+    try:
+        return run(function, backend, against=against)
+    except LackingFormError:  # its report says that it was not run on a chip
+        return run(function, "cpu", against=None if against in ("cpu", "gpu") else against)
+    except KeyboardInterrupt:
+        click.echo("interrupted: the same command will resume", err=True)
+        raise
 
 
 def _select(

@@ -37,7 +37,8 @@ class CpuRunner:
         self._scan = compile_lanes(self._judged)
         self._evaluate = compile_lanes(lambda x: self._outputs(x)[0])
         self.name = function.name
-        self.origin = Origin("cpu", _describe_model(), arch, snippet.code)
+        device = f"CPU, a model fitted on {current_model().origin}"
+        self.origin = Origin("cpu", device, arch, snippet.code)
 
     def fingerprint(self) -> str:
         return hash_code(Loop(self._judged, (("range", np.dtype(U32)),)).source.encode())
@@ -81,9 +82,3 @@ def _read(results: dict[str, Any]) -> Iterator[Tally]:
 
 def _usable_cores() -> int:
     return len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count() or 1
-
-
-def _describe_model() -> str:
-    model = current_model()
-    chip = "Hopper" if model.arch.startswith("sm_90") else model.arch
-    return f"CPU, a model fitted on {chip} ({model.device})"

@@ -12,7 +12,7 @@ from sass121.isa.targets import get_target
 from sass121.numerics.cuda.kernel import ROWS, THREADS, TILE, JudgeKernel
 from sass121.numerics.digest import BLOCK, DOMAIN, join, split
 from sass121.numerics.function import Function
-from sass121.numerics.runner import UNWRITTEN, Origin
+from sass121.numerics.runner import UNWRITTEN, LackingFormError, Origin
 from sass121.numerics.snippet import assemble_snippet, code_of
 from sass121.numerics.tally import MOST_COLLECTED, Tally
 
@@ -30,8 +30,10 @@ def find_target(function: Function, arch: str | None) -> tuple[Device, str]:
             return device, wanted.name
         if wanted.tables == chip.tables and not arch:
             return device, chip.name + wanted.name.removeprefix(f"sm_{wanted.number}")
-    needed = arch or " or ".join(function.chips)
-    raise MissingToolError(f"{function.name} needs {needed}, and the GPU is {device.arch}")
+    if arch:
+        raise MissingToolError(f"the GPU is {device.arch}, and does not run {arch}")
+    needed = " or ".join(function.chips)
+    raise LackingFormError(f"{function.name} needs {needed}, and the GPU is {device.arch}")
 
 
 def _blocks_for(count: int, each: int) -> int:
@@ -66,15 +68,18 @@ class GpuRunner:
 
     def scan(self, blocks: Sequence[range]) -> Iterator[Tally]:
         tallies = self._scan(blocks, UNWRITTEN[0], _OUTPUTS_A_THREAD)
-        # The mark may be a true result, and a thread that left early left more outputs behind.
-        recounts: dict[range, list[Tally]] = {}
-        doubted = [block for block in blocks if tallies[block]["unwritten"]]
-        for mark in UNWRITTEN:
-            for block, tally in self._scan(doubted, mark, 1).items():
-                recounts.setdefault(block, []).append(tally)
-                tallies[block] = min(recounts[block], key=lambda tally: tally["unwritten"])
-            doubted = [block for block in doubted if tallies[block]["unwritten"]]
+        if any(tally["unwritten"] for tally in tallies.values()):
+            tallies = self._recount(blocks)
         return iter(tallies.values())
+
+    def _recount(self, blocks: Sequence[range]) -> dict[range, Tally]:
+        """With a thread and a mark for every output, and other marks where one may be a result."""
+        tallies = self._scan(blocks, UNWRITTEN[0], 1)
+        for mark in UNWRITTEN[1:]:
+            doubted = [block for block in blocks if tallies[block]["unwritten"]]
+            for block, tally in self._scan(doubted, mark, 1).items():
+                tallies[block] = min(tallies[block], tally, key=lambda each: each["unwritten"])
+        return tallies
 
     def evaluate(self, inputs: NDArray[np.uint32]) -> NDArray[np.uint32]:
         outputs = np.empty_like(inputs)

@@ -22,7 +22,7 @@ from sass121.numerics.sweeping import evaluate
 
 _FORMATS = ("png", "svg", "pdf")
 _MOST_PANELS = 40
-_SAMPLES = 6000
+_SAMPLES = 5000
 _SIGN, _INFINITY = 0x80000000, 0x7F800000
 _INK, _FILL, _ALARM = "#1f4e79", "#cfe0f1", "#c0392b"
 _UNITS = {"ulp": "error, ulp", "relative": "relative error", "absolute": "absolute error"}
@@ -62,25 +62,16 @@ def _place(bits: int) -> int:
 
 
 def _draw(axes: Any, report: Report, accuracy: Accuracy) -> None:
-    check = accuracy.checks[0] if accuracy.checks else None
+    """In the terms of the function's last bound."""
+    check = accuracy.checks[-1] if accuracy.checks else None
     metric = check.bound.metric if check else "ulp"
     worst = check.worst if check else accuracy.worst.get(metric)
-    profile = accuracy.profiles[metric]
-    spans = [sorted((_place(block[0]), _place(block[-1]))) for block in profile]
-    widths = [high - low + 1 for low, high in spans]
-    label = "largest in each block"
-    axes.bar(
-        [low for low, _ in spans], profile.values(), widths, align="edge", color=_FILL, label=label
-    )
+    _draw_profile(axes, accuracy.profiles[metric])
     places, errors = _sample(report, metric)
     axes.scatter(places, errors, 1.5, _INK, linewidths=0, alpha=0.6, label="a sample of inputs")
     ends = [_place(bits) for run in report.digests for bits in (run[0], run[-1])]
-    _scale(
-        axes,
-        min(ends),
-        max(ends),
-        max(check.bound.limit if check else 0, worst.error if worst else 0),
-    )
+    top = max(check.bound.limit if check else 0, worst.error if worst else 0)
+    _scale(axes, min(ends), max(ends), top)
     if check:
         _draw_bound(axes, check.bound)
     if worst:
@@ -88,16 +79,25 @@ def _draw(axes: Any, report: Report, accuracy: Accuracy) -> None:
     title = f"{report.function.name}: {accuracy.misrounded:,} of {report.inputs:,} misrounded"
     axes.set_title(title, loc="left", size=10, parse_math=False)
     axes.set_ylabel(_UNITS[metric])
-    axes.legend(loc="upper center", ncols=4, fontsize=7.5, frameon=False, columnspacing=1.2)
+    axes.legend(loc="upper center", ncols=2, fontsize=7.5, edgecolor="none", columnspacing=1.2)
     axes.spines[["top", "right"]].set_visible(False)
+
+
+def _draw_profile(axes: Any, profile: dict[range, float]) -> None:
+    starts = [min(_place(block[0]), _place(block[-1])) for block in profile]
+    widths = [abs(_place(block[-1]) - _place(block[0])) + 1 for block in profile]
+    axes.bar(
+        starts, profile.values(), widths, align="edge", color=_FILL, label="largest in a block"
+    )
 
 
 def _sample(report: Report, metric: Metric) -> tuple[list[int], list[float]]:
     runs, random = join(report.digests), np.random.default_rng(0)
-    counts = [max(_SAMPLES * len(run) // report.inputs, 1) for run in runs]
-    inputs = np.concatenate(
-        [random.integers(r.start, r.stop, n) for r, n in zip(runs, counts, strict=True)]
-    )
+
+    def share(run: range) -> int:
+        return min(len(run), _SAMPLES * len(run) // report.inputs + 1)
+
+    inputs = np.concatenate([random.integers(run.start, run.stop, share(run)) for run in runs])
     function, origin = report.function, report.origin
     outputs = evaluate(function, inputs, origin.backend, origin.arch)
     reference = find_reference(function.reference or "")
@@ -115,7 +115,7 @@ def _sample(report: Report, metric: Metric) -> tuple[list[int], list[float]]:
 def _scale(axes: Any, low: int, high: int, top: float) -> None:
     """Every float32 gets the same width, so the axis is logarithmic on each side of zero."""
     if high - low >= _INFINITY // 2:
-        sizes = {(127 + power) << 23: f"2^{{{power}}}" for power in (-96, -64, -32, 32, 64, 96)}
+        sizes = {(127 + power) << 23: f"2^{{{power}}}" for power in (-64, 64)}
         sizes |= {127 << 23: "1", _INFINITY: r"\infty"}
         names = {0: "0", **sizes, **{-size: f"-{name}" for size, name in sizes.items()}}
         ticks = {place: f"${name}$" for place, name in names.items() if low <= place <= high}
@@ -123,7 +123,7 @@ def _scale(axes: Any, low: int, high: int, top: float) -> None:
         places = np.linspace(low, high, 7).astype(int).tolist()
         ticks = {place: f"{math.copysign(float_of(abs(place)), place):.6g}" for place in places}
     axes.set_xticks(list(ticks), ticks.values(), size=8)
-    axes.set(xlim=(low, high + 1), ylim=(0, 1.25 * top or 1))
+    axes.set(xlim=(low, high + 1), ylim=(0, 1.3 * top or 1))
     axes.set_xlabel("x, with the float32 values evenly spaced")
 
 
@@ -132,9 +132,8 @@ def _draw_bound(axes: Any, bound: Bound) -> None:
     if bound.interval and not bound.outside:
         pieces = [(_place(run[0]), _place(run[-1])) for run in bound.interval.ranges() if run]
     starts, stops = zip(*pieces, strict=True)
-    axes.hlines(
-        [bound.limit] * len(pieces), starts, stops, _ALARM, "dashed", f"bound: {bound}", lw=1
-    )
+    style = {"color": _ALARM, "linestyle": "dashed", "linewidth": 1}
+    axes.hlines([bound.limit] * len(pieces), starts, stops, label=f"bound: {bound}", **style)
 
 
 def _draw_worst(axes: Any, worst: Worst) -> None:

@@ -15,6 +15,10 @@ from sass121.numerics.tally import Tally
 UNWRITTEN = (0x7FA5C3E1, 0xFF9D2B47, 0x7FE61F95)
 
 
+class LackingFormError(MissingToolError):
+    """There is a GPU, but not one with the function's instructions."""
+
+
 class Origin(NamedTuple):
     """Where results came from."""
 

@@ -22,7 +22,10 @@ Progress = Callable[[str, int, int], None]  # what is running, the inputs done, 
 
 
 def evaluate(
-    function: Function | str, inputs: ArrayLike, backend: str = "cpu", arch: str | None = None
+    function: Function | str | Path,
+    inputs: ArrayLike,
+    backend: str = "cpu",
+    arch: str | None = None,
 ) -> NDArray[np.uint32]:
     """The bits of a function's results, for an array of input bits of any shape."""
     bits = np.asarray(inputs)
@@ -34,7 +37,7 @@ def evaluate(
 
 
 def sweep(
-    function: Function | str,
+    function: Function | str | Path,
     backend: str = "auto",
     inputs: range = DOMAIN,
     *,
@@ -65,12 +68,14 @@ def sweep(
     report.notes = [*job.notes, *(report.accuracy.caveats if report.accuracy else ())]
     if runner.origin.backend == "cpu" and "sm_90" not in function.chips:
         report.notes.append("not run on a chip: Hopper lacks this form, so it rests on the model")
+    if not (report.accuracy or other):
+        report.notes.append("only digests were taken: give a reference, or a run to compare with")
     report.seconds = time.perf_counter() - start
     return report
 
 
-def _resolve(function: Function | str) -> Function:
-    return find_function(function) if isinstance(function, str) else function
+def _resolve(function: Function | str | Path) -> Function:
+    return function if isinstance(function, Function) else find_function(str(function))
 
 
 class _Job:
@@ -103,7 +108,8 @@ class _Job:
         """What the results are to be compared with."""
         function = self._function
         if against is None:
-            record = find_shipped(function.name) and shipped_record(function.name)
+            shipped = find_shipped(function.name)
+            record = shipped and shipped.path == function.path and shipped_record(function.name)
             return record.as_run() if record else None
         if against in ("cpu", "gpu"):
             if against == ours.origin.backend:

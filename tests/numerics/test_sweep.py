@@ -139,7 +139,11 @@ def test_flushed_subnormals_are_caught(backend):
 
 @pytest.mark.parametrize("skip", ["@skipped EXIT\nMOV y, x", "@!skipped MOV y, x"])
 def test_block_never_written_is_caught(backend, skip):
-    test = ".pred skipped\n.reg block\nSHF.R.U32.HI block, RZ, 24, x\nISETP.EQ.AND skipped, PT, block, 3, PT"
+    test = """
+        .pred skipped
+        .reg block
+        SHF.R.U32.HI block, RZ, 24, x
+        ISETP.EQ.AND skipped, PT, block, 3, PT"""
     report = sweep(Function("holed", f"{test}\n{skip}"), backend, range(2 * BLOCK + 5, 5 * BLOCK))
     assert report.unwritten == (BLOCK, 3 * BLOCK) and not report.passed
 

@@ -52,7 +52,9 @@ class JudgeKernel:
 
         if function.language == "cuda" and "include" in function.source:
             return make()  # a header may have changed
-        return cached_bytes("nvrtc", (self.source, arch, nvrtc_version()), make)
+        # NVRTC is slow to load, and only the results of CUDA code depend on its version.
+        version = nvrtc_version() if function.language == "cuda" else None
+        return cached_bytes("nvrtc", (self.source, arch, version), make)
 
     def count_collected(self, rows: NDArray[np.uint64]) -> int:
         """How many values the fullest row has collected."""

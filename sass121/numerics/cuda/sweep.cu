@@ -20,7 +20,7 @@ typedef float f32;
 typedef double f64;
 
 constexpr u32 THREADS = $threads, TILE = $tile, BLOCK = $block, ROWS = $rows, SLOTS = $slots;
-constexpr u32 COLLECTED = $collected, AT_ONCE = 4;
+constexpr u32 COLLECTED = $collected;
 
 template <class To, class From> __device__ __forceinline__ To view(From from) {
   To to;
@@ -34,15 +34,18 @@ template <class T> __device__ T ctlz(T x) {
 
 $tables
 
-__device__ __forceinline__ u32 output(u32 x, const u32* outputs, u32 index) {
 #ifdef SASS121_CANDIDATE
+__device__ __forceinline__ u32 candidate(u32 x) {
   u32 y = __float_as_uint(::f(__uint_as_float(x)));
   asm("" : "+r"(y));  // the compiler may not merge the code under test with its judge
   return y;
-#else
-  return __ldcs(outputs + index);
-#endif
 }
+
+extern "C" __global__ void apply(u32* values, u32 count) {
+  u32 index = blockIdx.x * blockDim.x + threadIdx.x;
+  if (index < count) values[index] = candidate(values[index]);
+}
+#endif
 
 // These join what each thread has kept. Counts and 32-bit peaks are kept in shared memory.
 __device__ void add_to(u64* slot, u64 value) {
@@ -65,25 +68,26 @@ judge(u32 first, u32 last, u32 unwritten, const u32* outputs, u64* rows, u64* co
   __shared__ u32 counts[SLOTS], highest[SLOTS];
   for (u32 slot = threadIdx.x; slot < SLOTS; slot += THREADS) counts[slot] = highest[slot] = 0;
   __syncthreads();
-  const u32 tile = (first / TILE + blockIdx.x) * TILE, span = last - first;
+  const u32 tile = (first / TILE + blockIdx.x) * TILE;
   u64* row = rows + tile / BLOCK * SLOTS;
   u64* column = collected + tile / BLOCK;
   $before
 
+  const u32 begin = max(tile, first) - tile, end = min(last - tile, TILE - 1);
+#ifndef SASS121_CANDIDATE
+  // Each output is loaded while the one before it is judged.
+  u32 ahead = begin + threadIdx.x <= end ? outputs[tile + begin + threadIdx.x - first] : 0;
+#endif
 #pragma unroll 1
-  for (u32 step = threadIdx.x; step < TILE; step += AT_ONCE * THREADS) {
-    u32 ys[AT_ONCE];  // loads in flight together
-#pragma unroll
-    for (u32 n = 0; n < AT_ONCE; n++) {
-      u32 x = tile + step + n * THREADS;
-      ys[n] = output(x, outputs, min(x - first, span));
-    }
-#pragma unroll
-    for (u32 n = 0; n < AT_ONCE; n++) {
-      const u32 x = tile + step + n * THREADS, y = ys[n];
-      if (x - first > span) continue;
-      $body
-    }
+  for (u32 step = begin + threadIdx.x; step <= end; step += THREADS) {
+    const u32 x = tile + step;
+#ifdef SASS121_CANDIDATE
+    const u32 y = candidate(x);
+#else
+    const u32 y = ahead;
+    ahead = step + THREADS <= end ? __ldcs(outputs + (x + THREADS - first)) : 0;
+#endif
+    $body
   }
 
   $after
@@ -93,12 +97,5 @@ judge(u32 first, u32 last, u32 unwritten, const u32* outputs, u64* rows, u64* co
     if (highest[slot]) atomicMax(row + slot, (u64)highest[slot]);
   }
 }
-
-#ifdef SASS121_CANDIDATE
-extern "C" __global__ void apply(u32* values, u32 count) {
-  u32 index = blockIdx.x * blockDim.x + threadIdx.x;
-  if (index < count) values[index] = output(values[index], nullptr, 0);
-}
-#endif
 
 }  // namespace sass121
