@@ -13,6 +13,7 @@ from sass121.isa.model import Form
 # Convergence barriers have a scoreboard of their own in hardware, and so no place here.
 _FIRST_BIT = {"P": 0, "UP": 8, "R": 16, "UR": 336}
 GENERAL_REGISTERS = (1 << _FIRST_BIT["UR"]) - (1 << _FIRST_BIT["R"])
+UNIFORM_REGISTERS = (1 << 256) - 1 << _FIRST_BIT["UR"]
 GROUP_COUNTER = SCOREBOARDS  # gsb0 is counted as one more scoreboard
 _ACCUMULATOR = 2  # among the general registers that a tensor instruction reads
 _TRANSFERS = {
@@ -51,6 +52,7 @@ class Effects:
     reads: int = 0
     writes: int = 0
     late_reads: int = 0
+    early_writes: int = 0
     read_horizon: int = 0
     write_horizon: int = 0
     transfer: str | None = None  # "jump", "call", "return" or "end"
@@ -67,6 +69,8 @@ class Effects:
         self.accesses += (access,)
         if is_write:
             self.writes |= mask
+            if file == self.unit.early:
+                self.early_writes |= mask
             if horizon > self.write_horizon:
                 self.write_horizon = horizon
         else:

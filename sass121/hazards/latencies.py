@@ -54,6 +54,10 @@ class Model:
             for (_, hazard, file), lines in read_blocks(f"vendor-{tag}.txt", tag)
             for first, second, *numbers in lines
         }
+        # A gap below a published figure speaks for all the units that share that figure.
+        self._lowest: dict[Cell, int] = {}
+        for cell, gap in sorted(self.vendor.items(), key=lambda item: -item[1].least):
+            self._lowest[self._coarse(cell)] = gap.least
         self.latency = cache(self._latency)
         self.horizon = cache(self._horizon)
 
@@ -66,17 +70,27 @@ class Model:
 
     def _nearest(self, figures: Mapping[str, _Value], role: str) -> _Value:
         unit, _, part = role.partition(".")
-        like = GUARD if role == GUARD else self.units.by_name[unit].like
-        by_part = (role, f"{like}.{part}", f"*.{part}") if part else ()
-        return next(figures[name] for name in (*by_part, unit, like, "*") if name in figures)
+        like = self._like(role)
+        by_part = (role, like, f"*.{part}") if part else ()
+        names = (*by_part, unit, like.partition(".")[0], "*")
+        return next(figures[name] for name in names if name in figures)
+
+    def _like(self, role: str) -> str:
+        unit, dot, part = role.partition(".")
+        return role if role == GUARD else self.units.by_name[unit].like + dot + part
+
+    def _coarse(self, cell: Cell) -> Cell:
+        return cell._replace(first=self._like(cell.first), second=self._like(cell.second))
 
     def _latency(self, cell: Cell) -> Latency:
         published, extra, source = self.published(cell)
         gap = self.vendor.get(cell)
         is_settled = gap is not None and gap.adjacent >= SETTLING_PAIRS and cell.hazard == "raw"
-        least = published
-        if gap is not None and (is_settled or gap.least < published):
-            least, source = gap.least, "vendor code"
+        least = min(published, self._lowest.get(self._coarse(cell), published))
+        if gap is not None and is_settled:
+            least = gap.least
+        if is_settled or least < published:
+            source = "vendor code"
         if cell.hazard != "raw":
             return Latency(
                 least, published + (extra if cell.hazard == "waw.guarded" else 0), source

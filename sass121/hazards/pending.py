@@ -53,7 +53,8 @@ class Tracer:
         """Those with an instruction's results, or with the registers that it reads late."""
         program = self.program
         effects = program.effects[first]
-        live = effects.writes if of_results else effects.late_reads & ~effects.writes
+        results = effects.writes & ~effects.early_writes
+        live = results if of_results else (effects.late_reads | effects.early_writes) & ~results
         if not live:
             return
         cover = self._counted_on(first, of_results)
@@ -67,7 +68,7 @@ class Tracer:
                     yield found
                     continue
                 key = (found.start, *found[3:])
-                ahead = self._ahead[not of_results][found.start]
+                ahead = self._ahead[not (found.live & effects.writes)][found.start]
                 if fresh := found.live & ahead & ~followed.get(key, 0):
                     followed[key] = followed.get(key, 0) | fresh
                     states.append(found._replace(live=fresh))
@@ -76,6 +77,7 @@ class Tracer:
         """The conflicts up to the next transfer of control, then the states after it."""
         program = self.program
         every, controls, unit = program.effects, program.controls, program.effects[first].unit
+        written = every[first].writes & state.live
         queue = unit.results if of_results else unit.sources
         start, previous, live, cover, unrisen, counts, guard, calls = state
         for index in range(start, program.size):
@@ -86,9 +88,9 @@ class Tracer:
             is_behind = queue and queue == (
                 later.unit.results if of_results else later.unit.sources
             )
-            touched = live & (later.reads | later.writes if of_results else later.writes)
+            touched = live & (later.writes | later.reads & written if written else later.writes)
             if touched and not (guard and guard == -later.guard):
-                hazard, mask = _hazard(later, touched, of_results, bool(is_behind))
+                hazard, mask = _hazard(later, touched, written, bool(is_behind))
                 if mask:
                     yield Conflict(hazard, mask, first, index, cover, previous, waited)
                     if controls[index].wait_mask & cover & ~unrisen:
@@ -165,10 +167,9 @@ def _count_of(counts: int, counter: int) -> int:
     return counts >> _COUNT_BITS * counter & (1 << _COUNT_BITS) - 1
 
 
-def _hazard(later: Effects, touched: int, of_results: bool, is_behind: bool) -> tuple[str, int]:
+def _hazard(later: Effects, touched: int, written: int, is_behind: bool) -> tuple[str, int]:
     """An instruction behind another in its queue may overwrite what that one writes or reads."""
-    accumulates = is_behind and later.unit.timing == "group"
-    read = touched & later.reads & ~(later.writes if accumulates else 0) if of_results else 0
-    if read:
+    accumulated = later.writes if is_behind and later.unit.timing == "group" else 0
+    if read := touched & written & later.reads & ~accumulated:
         return "raw", read
-    return "waw" if of_results else "war", 0 if is_behind else touched
+    return "waw" if touched & written else "war", 0 if is_behind else touched

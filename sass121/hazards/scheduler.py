@@ -9,7 +9,7 @@ from sass121.hazards.code import Code
 from sass121.hazards.measured import Measured
 from sass121.hazards.pending import SCOREBOARD_DELAY
 from sass121.hazards.program import Program
-from sass121.hazards.scoreboards import assign_scoreboards
+from sass121.hazards.scoreboards import assign_scoreboards, raised_by
 from sass121.hazards.timed import DRAINED, cycles_of, dependences, latency_of
 from sass121.isa.control import MAX_STALL, NO_YIELD_BIT, REUSE_MASK, STALLS_WITHOUT_YIELD, Control
 
@@ -67,13 +67,13 @@ def _least_cycles(program: Program, index: int) -> int:
     if effects.transfer and program.leaves(index):
         return MAX_STALL if program.longest_horizon <= MAX_STALL + 1 else DRAINED
     cycles = effects.unit.stall or DRAINED
-    if cycles < SCOREBOARD_DELAY and index + 1 < program.size:
-        raised = {control.read_scoreboard, control.write_scoreboard}
-        waits = program.controls[index + 1].wait_mask
-        is_drain = program.effects[index + 1].drain is not None
-        if any(n is not None and (is_drain or waits >> n & 1) for n in raised):
-            return SCOREBOARD_DELAY
-    return cycles
+    if index + 1 == program.size:
+        return cycles
+    following = program.effects[index + 1]
+    awaited = program.controls[index + 1].wait_mask if following.drain is None else -1
+    if raised_by(control) & awaited:
+        cycles = max(cycles, SCOREBOARD_DELAY)
+    return max(cycles, following.unit.after)
 
 
 def _lengthen_stalls(program: Program, free: set[int], cycles: list[int]) -> bool:

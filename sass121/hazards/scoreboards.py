@@ -1,18 +1,24 @@
 """The scheduler's first half: which scoreboards each instruction raises, and which it waits for."""
 
+from dataclasses import replace
 from functools import reduce
 from operator import and_
 
 from sass121.bits import set_bits
+from sass121.hazards.effects import UNIFORM_REGISTERS
 from sass121.hazards.pending import Conflict, Tracer
 from sass121.hazards.program import Program
-from sass121.isa.control import SCOREBOARDS
+from sass121.isa.control import SCOREBOARDS, Control
 
 _ALL = (1 << SCOREBOARDS) - 1
 
 
 def assign_scoreboards(program: Program, free: set[int]) -> None:
     """Fill in the scoreboards and wait masks of the instructions in `free`, which have none."""
+    for index in free:
+        effects = program.effects[index]
+        if effects.unit.joins:
+            program.effects[index] = replace(effects, reads=effects.reads | UNIFORM_REGISTERS)
     _Assignment(program, free).run()
 
 
@@ -112,7 +118,7 @@ class _Assignment:
         effects = self.program.effects[index]
         unit = effects.unit
         if unit.signals or not effects.opcode or (unit.commits and self.group_scoreboard is None):
-            self._wait(index + 1, _raised_by(self.program, index))
+            self._wait(index + 1, raised_by(self.program.controls[index]))
 
     def _place_before(self, conflict: Conflict) -> int:
         """The instruction at risk, or if that is kept, the last free one that leads straight to it."""
@@ -129,8 +135,8 @@ class _Assignment:
         """Fences wait for all that is in flight, and so do both sides of a call to other code."""
         program = self.program
         used = 0
-        for index in range(program.size):
-            used |= _raised_by(program, index)
+        for control in set(program.controls):
+            used |= raised_by(control)
         for index in self.exits:
             self._wait(index, used)
             if program.effects[index].transfer in ("call", "return"):
@@ -147,8 +153,7 @@ class _Assignment:
             self.program.controls[index] = control._replace(wait_mask=control.wait_mask | mask)
 
 
-def _raised_by(program: Program, index: int) -> int:
-    control = program.controls[index]
+def raised_by(control: Control) -> int:
     raised = (control.read_scoreboard, control.write_scoreboard)
     return sum({1 << n for n in raised if n is not None and n < SCOREBOARDS})
 

@@ -12,13 +12,16 @@ class Unit(NamedTuple):
     timing: str
     like: str
     late: tuple[str, ...]
+    early: str | None
     sources: str | None
     results: str | None
     stall: int
+    after: int
     halves: bool
     matrix: bool
     counted: bool
     awaits: bool
+    joins: bool
     signals: str | None
     commits: str | None
 
@@ -58,13 +61,16 @@ def _parse_unit(name: str, timing: str, words: list[str]) -> Unit:
         timing=timing,
         like=options.get("like", name),
         late=() if timing == "fixed" else tuple(options.get("late", "R").split(",")),
+        early=options.get("early"),
         sources=options.get("sources"),
         results=options.get("results"),
         stall=int(options.get("stall", 1)),
+        after=int(options.get("after", 1)),
         halves="halves" in options,
         matrix="matrix" in options,
         counted="counted" in options,
         awaits="awaits" in options,
+        joins="joins" in options,
         signals=options.get("signals"),
         commits=options.get("commits"),
     )
