@@ -2,6 +2,7 @@
 
 import re
 from collections.abc import Iterable
+from functools import lru_cache
 from typing import NamedTuple
 
 from sass121.asm.draft import DIRECTIVES, Draft
@@ -34,13 +35,16 @@ class Encoder:
         self.target, self.report, self.is_listing = target, report, is_listing
         self.codec = get_codec(target.name)
         self.drafts: dict[str, Draft] = {}
+        self.stopped_at: Line | None = None  # the first line after a listing's code
+        self._stops = (".origin", ".elf", ".end") if is_listing else ()
         self._draft: Draft | None = None
         self._postponed: list[_Postponed] = []
         self._known: dict[str, int] = {}  # whole lines that mean the same at any address
         self._branches: dict[str, int | None] = {}
+        self._retargeted: dict[tuple[int, int], int] = {}
 
     def read(self, lines: Iterable[Line]) -> list[Draft]:
-        known = self._known
+        known, parse = self._known, lru_cache(maxsize=1 << 16)(parse_statement)
         for line in lines:
             word = known.get(line.text)
             if word is not None and self._draft is not None:
@@ -48,7 +52,11 @@ class Encoder:
                 self._draft.lines.append(line)
             elif line.text and not line.text.isspace():
                 try:
-                    self._read_statement(line, parse_statement(line.text))
+                    statement = parse(line.text)
+                    if statement.directive and statement.directive.name in self._stops:
+                        self.stopped_at = line
+                        break
+                    self._read_statement(line, statement)
                 except InstructionError as error:
                     self.report.refusal(line, error)
         self._finish_function()
@@ -142,7 +150,7 @@ class Encoder:
             label = operand[0][2:-1].strip() if reference else operand[0]
             value = draft.address_of(label, operand.start())
             if branch is not None:
-                return self.codec.retarget(branch, address, value)
+                return self._retarget(branch, address, value)
             if self._is_based(_substitute(operand, _STAND_IN)):
                 value -= address + WORD_BYTES
             text = _substitute(operand, value)
@@ -165,6 +173,12 @@ class Encoder:
             except InstructionError:
                 self._branches[text] = None
         return self._branches[text]
+
+    def _retarget(self, branch: int, address: int, target: int) -> int:
+        key = (branch, target - address)
+        if key not in self._retargeted:
+            self._retargeted[key] = self.codec.retarget(branch, address, target)
+        return self._retargeted[key]
 
     def _is_based(self, text: str) -> bool:
         word = self.codec.encode(text, checked=False)

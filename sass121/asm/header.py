@@ -25,12 +25,15 @@ class Preamble(NamedTuple):
     format: str
 
 
+def starts_listing(lines: Sequence[Line]) -> bool:
+    return _LISTING.match(_first(lines).text) is not None
+
+
 def read_preamble(
     lines: Sequence[Line], arch: str | None, default_arch: str, report: Report
 ) -> Preamble:
     """`arch` may name a variant of the source's own target, but not a target of another kind."""
-    first = next((line for line in lines if line.text.strip()), lines[0])
-    is_listing = bool(_LISTING.match(first.text))
+    first, is_listing = _first(lines), starts_listing(lines)
     target = get_target(arch) if arch else None
     form, line = "cubin", first
     try:
@@ -44,6 +47,10 @@ def read_preamble(
         report.refusal(line, error)
         report.raise_errors()
     return Preamble(first, target or get_target(default_arch), is_listing, form)
+
+
+def _first(lines: Sequence[Line]) -> Line:
+    return next((line for line in lines if line.text.strip()), lines[0])
 
 
 def _listing_format(directive: Directive) -> str:

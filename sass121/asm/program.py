@@ -1,17 +1,19 @@
 """Source text to a cubin."""
 
-import re
 from dataclasses import dataclass, field, replace
+from itertools import islice
 from typing import TYPE_CHECKING, NamedTuple
 
+from sass121.asm.collector import collector_paused
 from sass121.asm.draft import Draft
 from sass121.asm.encoding import Encoder
-from sass121.asm.header import Preamble, read_preamble
+from sass121.asm.header import Preamble, read_preamble, starts_listing
 from sass121.asm.listing.blocks import DataBudget, read_blocks
 from sass121.asm.listing.edits import assemble_file, find_edits
 from sass121.asm.listing.reader import FileReader
 from sass121.asm.parameters import Declared
-from sass121.asm.pasted import is_pasted, plain_lines
+from sass121.asm.pasted import is_pasted
+from sass121.asm.pasted_source import plain_lines
 from sass121.asm.report import Report
 from sass121.asm.resources import as_function, measure, with_trailer
 from sass121.bits import WORD_BYTES, pack_words
@@ -26,8 +28,6 @@ from sass121.syntax.source import Line, split_lines
 if TYPE_CHECKING:
     from sass121.hazards import Measured
 
-_END_OF_CODE = re.compile(r"[ \t]*\.(?:origin|elf|end)\b", re.IGNORECASE)
-
 
 class Program(NamedTuple):
     target: Target
@@ -40,6 +40,7 @@ class Program(NamedTuple):
     is_fragment: bool  # bare instructions, which may run off their end
 
 
+@collector_paused()
 def build(
     source: str,
     arch: str | None = None,
@@ -60,7 +61,7 @@ def build(
     """
     report = Report()
     lines = split_lines(source, name)
-    if is_paste := is_pasted(source):
+    if is_paste := not starts_listing(lines) and is_pasted(source):
         lines = plain_lines(lines, arch, default_arch, report, needs_cubin=not fragment)
     preamble = read_preamble(lines, arch, default_arch, report)
     assembly = _Assembly(preamble, report, checked)
@@ -104,10 +105,10 @@ class _Assembly:
 
     def from_listing(self, lines: list[Line], fragment: bool, keep_mercury: bool) -> Cubin:
         preamble, report, budget = self.preamble, self.report, DataBudget()
-        end = next((n for n, line in enumerate(lines) if _END_OF_CODE.match(line.text)), len(lines))
-        code = lines[lines.index(preamble.line) + 1 : end]
-        drafts = Encoder(preamble.target, report, is_listing=True).read(code)
-        blocks = read_blocks(lines[end:], report)
+        encoder = Encoder(preamble.target, report, is_listing=True)
+        drafts = encoder.read(islice(lines, preamble.line.number, None))
+        rest = lines[encoder.stopped_at.number - 1 :] if encoder.stopped_at else []
+        blocks = read_blocks(rest, report)
         edits = find_edits(drafts, blocks[".origin"], report, budget)
         self._note_changes(drafts, edits.changed)
         if not blocks[".elf"]:

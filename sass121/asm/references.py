@@ -3,7 +3,7 @@
 from collections.abc import Collection, Iterator, Sequence
 from dataclasses import dataclass, field
 from enum import Enum, auto
-from functools import cached_property
+from functools import cached_property, lru_cache
 
 from sass121.bits import WORD_BYTES
 from sass121.codec import Codec, Instruction
@@ -36,11 +36,16 @@ class _Use(Enum):
 
 
 def may_hold_address(word: int, codec: Codec) -> bool:
-    return (
-        word & _FLOW_OPCODE_MASK == _FLOW_OPCODES
-        or codec.target_of(word, 0) is not None
-        or codec.mnemonic_of(word) in FLOW_MNEMONICS
-    )
+    if word & _FLOW_OPCODE_MASK == _FLOW_OPCODES:
+        mnemonic, distance = _flow_of(word, codec)
+        return distance is not None or mnemonic is None or mnemonic in FLOW_MNEMONICS
+    return codec.target_of(word, 0) is not None
+
+
+@lru_cache(maxsize=1 << 16)
+def _flow_of(word: int, codec: Codec) -> tuple[str | None, int | None]:
+    """The mnemonic, and the distance to the target."""
+    return codec.mnemonic_of(word), codec.target_of(word, 0)
 
 
 def find_references(
@@ -72,12 +77,11 @@ class _Finder:
         self.returns: list[int] = []
 
     def classify(self, index: int) -> None:
-        word, address = self.words[index], index * WORD_BYTES
-        mnemonic = self.codec.mnemonic_of(word)
-        if mnemonic is None or mnemonic in FLOW_MNEMONICS:
+        mnemonic, distance = _flow_of(self.words[index], self.codec)
+        if mnemonic is None or mnemonic in FLOW_MNEMONICS or distance is None:
             self._classify_flow(index)
-        elif (target := self.codec.target_of(word, address)) is not None:
-            self._add_target(index, target)
+        else:
+            self._add_target(index, index * WORD_BYTES + distance)
 
     def find_return_address(self, call: int) -> None:
         """The caller loads it before the call, or a function with one caller does before RET."""

@@ -38,7 +38,8 @@ _TOOL_NOTE, _TARGET_NOTE = 2000, 1000
 _TOOL_NOTE_FLAG, _TARGET_NOTE_FLAG = 0x2000000, 0x1000000
 _GLOBAL_FUNCTION, _WEAK, _WEAK_OBJECT, _RESERVED_SHARED = 0x12, 0x20, 0x21, 0xA0
 _ISA_VERSION = 0x101  # in two attributes that cuobjdump has no name for
-_NAMES, _STRINGS, _SYMBOLS, _TOOL, _TARGET, _INFO, _COMPAT = range(1, 8)
+# The numbers of the leading sections. The header's flags hold that of the target's note.
+_NAMES, _STRINGS, _SYMBOLS, _FRAMES, _TOOL, _TARGET, _INFO, _COMPAT = range(1, 9)
 
 
 def write_cubin(kernels: Sequence[Function], target: Target) -> bytes:
@@ -65,7 +66,7 @@ class _Writer:
         codes = [self._add(_code_section(kernel)) for kernel in self.kernels]
         self._add_section_symbols([_TOOL, _TARGET, *codes])
         shared = self._add_shared(codes)
-        self._add_section_symbols([*shared[1:], callgraph])
+        self._add_section_symbols([*shared[1:], _FRAMES, callgraph])
         banks = [self._add(_bank_section(k, n)) for k, n in zip(self.kernels, codes, strict=True)]
         for kernel, info, code in zip(self.kernels, infos, codes, strict=True):
             self._add_kernel(kernel, info, code)
@@ -171,6 +172,7 @@ def _leading_sections(target: Target) -> list[Section]:
         Section(".shstrtab", elf.STRTAB, align=1),
         Section(".strtab", elf.STRTAB, align=1),
         Section(".symtab", elf.SYMTAB, link=_STRINGS, align=8, entry_size=elf.SYMBOL.size),
+        Section(".debug_frame", align=1),
         _note(Section(".note.nv.tkinfo", elf.NOTE, _TOOL_NOTE_FLAG), _TOOL_NOTE, tool),
         _note(
             Section(".note.nv.cuinfo", elf.NOTE, target_flags, _TOOL, _COMPAT),

@@ -5,6 +5,8 @@ from pygments.formatters.terminal import TerminalFormatter
 from pygments.lexer import RegexLexer, bygroups, include
 from pygments.token import Comment, Keyword, Name, Number, Operator, Punctuation, String, Text
 
+_MNEMONIC_AND_MODIFIERS = bygroups(Keyword, Keyword.Type)  # type: ignore[no-untyped-call]
+
 
 class SassLexer(RegexLexer):
     name = "NVIDIA SASS"
@@ -18,7 +20,7 @@ class SassLexer(RegexLexer):
             (r"\[[^\]\n]*\]", Comment.Preproc),
             (r"@!?\w+", Name.Decorator),
             (r"\.[\w.]+", Keyword.Declaration, "operands"),
-            (r"(\w+)((?:\.\w+)*)", bygroups(Keyword, Keyword.Type), "operands"),
+            (r"(\w+)((?:\.\w+)*)", _MNEMONIC_AND_MODIFIERS, "operands"),
             (r".", Text),
         ],
         "operands": [

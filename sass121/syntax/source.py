@@ -6,8 +6,8 @@ terminals, and Lark parses each distinct sequence of token types once.
 
 import re
 import unicodedata
-from collections.abc import Iterator
-from functools import cache, lru_cache
+from functools import cache, lru_cache, partial
+from itertools import count, repeat
 from typing import NamedTuple
 
 import lark
@@ -89,14 +89,11 @@ def split_lines(text: str, file: str) -> list[Line]:
         message = f"the source has more than the limit of {MAX_LINES} lines"
         raise SourceError([Diagnostic(file, 1, 1, message)])
     originals = text.split("\n")
-    blanked = _blank_comments(text, file, originals)
-    if not blanked.isascii() or any(control in blanked for control in "\v\f\x1a"):
-        blanked = blanked.translate(_LOOKALIKES)
-    texts = originals if blanked == text else blanked.split("\n")
-    lines = [
-        Line(original if line == original else line, file, number, original)
-        for number, (line, original) in enumerate(zip(texts, originals, strict=True), 1)
-    ]
+    texts = _without_comments(text, file, originals)
+    if not text.isascii() or any(control in text for control in "\v\f\x1a"):
+        texts = [line.translate(_LOOKALIKES) for line in texts]
+    rows = zip(texts, repeat(file), count(1), originals)
+    lines: list[Line] = list(map(partial(tuple.__new__, Line), rows))  # Line(*row), but in C
     if max(map(len, originals)) > MAX_LINE_LENGTH:
         message = f"the line is longer than the limit of {MAX_LINE_LENGTH} characters"
         raise SourceError(x.error(message) for x in lines if len(x.original) > MAX_LINE_LENGTH)
@@ -105,7 +102,9 @@ def split_lines(text: str, file: str) -> list[Line]:
 
 def parse_statement(text: str) -> Statement:
     """Raises InstructionError, whose offset counts into `text`."""
-    tokens = list(_tokens(text))
+    tokens = _tokens(text)
+    if len(tokens) == 1 and tokens[0].lastgroup == "INSTRUCTION" and text.isascii():
+        return Statement((), None, _token(tokens[0]), None)  # most lines
     kinds = tuple([token.lastgroup or "" for token in tokens])
     shape = _shape(kinds)
     if isinstance(shape, int):
@@ -145,7 +144,7 @@ def _parser() -> lark.Lark:
     return load_parser("source.lark", ["line"])
 
 
-def _blank_comments(text: str, file: str, originals: list[str]) -> str:
+def _without_comments(text: str, file: str, originals: list[str]) -> list[str]:
     def blank(match: re.Match[str]) -> str:
         found = match[0]
         if found[0] == '"':
@@ -161,7 +160,10 @@ def _blank_comments(text: str, file: str, originals: list[str]) -> str:
 
     # An unclosed string takes the rest of its line, or each of its quotes would start a new scan.
     strings = f'{terminal("STRING").pattern}|"[^\\n]*'
-    return re.sub(f"{strings}|{terminal('COMMENT').pattern}", blank, text)
+    pattern = re.compile(f"{strings}|{terminal('COMMENT').pattern}")
+    if "/*" in text:
+        return pattern.sub(blank, text).split("\n")
+    return [pattern.sub(blank, line) if "/" in line or "#" in line else line for line in originals]
 
 
 @cache
@@ -178,17 +180,16 @@ def _lexers() -> tuple[re.Pattern[str], re.Pattern[str]]:
     )
 
 
-def _tokens(text: str) -> Iterator[re.Match[str]]:
+def _tokens(text: str) -> list[re.Match[str]]:
     start, rest = _lexers()
     text = text.rstrip(" \t")
-    position = 0
+    tokens, position = [], 0
     while token := start.match(text, position):
-        yield token
+        tokens.append(token)
         position = token.end()
         if token.lastgroup != "LABEL":
-            if position < len(text):
-                yield from rest.finditer(text, position)
-            return
+            break
+    return tokens if position == len(text) else [*tokens, *rest.finditer(text, position)]
 
 
 @lru_cache(maxsize=4096)

@@ -54,7 +54,7 @@ class FunctionListing:
     """Whatever points into the function asks for a label or a mark before `write` is called."""
 
     def __init__(self, function: Function, name: str, target: Target, lines: Lines) -> None:
-        self.name, self.target, self._lines = name, target, lines
+        self.name, self.target = name, target
         self.size = len(function.code)
         self.function = replace(
             function,
@@ -66,19 +66,24 @@ class FunctionListing:
         self._labels: dict[int, str] = {}
         self._marks: dict[int, str] = {}
         words = function.words
-        lines.learn(set(words))
-        self._candidates = [n for n, word in enumerate(words) if word in lines.with_address]
-        self.unknown = sum(word in lines.unknown for word in words) if lines.unknown else 0
+        distinct = set(words)
+        lines.learn(distinct)
+        self._body = list(map(lines.of_word.__getitem__, words))
+        candidates = [n for n, word in enumerate(words) if word in lines.with_address]
+        self.unknown = (
+            sum(map(lines.unknown.__contains__, words)) if lines.unknown & distinct else 0
+        )
         starts = {symbol.name: symbol.address for symbol in function.symbols}
         self.references = find_references(
             words,
-            self._candidates,
+            candidates,
             lines.codec,
             {relocation.offset for relocation in function.relocations},
             {starts[r.symbol] + r.addend for r in function.relocations if r.symbol in starts},
         )
         self.obstacles = self.references.obstacles
         self._name_subroutines(starts)
+        self._name_targets({n: words[n] for n in candidates}, lines)
 
     def is_place(self, address: int) -> bool:
         return address % WORD_BYTES == 0 and 0 <= address <= self.size
@@ -99,7 +104,7 @@ class FunctionListing:
         return _mark_name(address)
 
     def write(self, addresses: bool) -> str:
-        body = self._instructions()
+        body = self._body
         for address, note in self._marks.items():
             comment = f"  //{note}" if note else ""
             body[address // WORD_BYTES] += f" .mark {_mark_name(address)}{comment}"
@@ -124,23 +129,18 @@ class FunctionListing:
             yield f".max_threads {', '.join(map(str, function.max_threads))}"
         yield from (f".fixed {quote(obstacle)}" for obstacle in dict.fromkeys(self.obstacles))
 
-    def _instructions(self) -> list[str]:
-        lines, words, references = self._lines, self.function.words, self.references
-        body = list(map(lines.of_word.__getitem__, words))
+    def _name_targets(self, candidates: dict[int, int], lines: Lines) -> None:
+        references, body = self.references, self._body
         labels = {
             **{n: self.label(address) for n, address in references.targets.items()},
             **{n: self.label(address) for n, address in references.return_addresses.items()},
             **dict.fromkeys(references.based, START),
         }
-        for index in {*self._candidates, *labels}:
-            word = words[index]
-            if word in lines.unknown:
-                continue
-            if index in labels:
-                body[index] = with_label(body[index], labels[index])
-            else:
+        for index, label in labels.items():
+            body[index] = with_label(body[index], label)
+        for index, word in candidates.items():
+            if index not in labels and word not in lines.unknown:
                 body[index] = f"{INDENT}{lines.codec.line(word, index * WORD_BYTES)} ;"
-        return body
 
 
 def _mark_name(address: int) -> str:

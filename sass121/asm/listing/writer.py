@@ -3,6 +3,7 @@
 from collections.abc import Iterable, Iterator, Mapping
 from typing import NamedTuple
 
+from sass121.asm.collector import collector_paused
 from sass121.asm.listing import attribute_writer
 from sass121.asm.listing.code import INDENT, FunctionListing, Lines, spell
 from sass121.asm.listing.format import (
@@ -26,7 +27,7 @@ from sass121.cubin.elf import RelocationEntry, Section, Symbol, printable, strin
 from sass121.cubin.moves import outline
 from sass121.syntax.directive import quote
 
-_BYTES_A_LINE = 48
+_BYTES_A_LINE = 128
 _SECTION_NAMES = {number: name for name, number in SECTION_TYPES.items()}
 _RELOCATION_NAMES = {number: name for name, number in RELOCATION_TYPES.items()}
 _DECIMAL = frozenset(("type", "link", "section", "align", "section_count", "segment_count"))
@@ -38,6 +39,7 @@ class Listing(NamedTuple):
     unknown_words: int
 
 
+@collector_paused()
 def write_listing(image: Image, addresses: bool = False, code_only: bool = False) -> Listing:
     """Functions of the cubin that the image leaves out are kept as data."""
     lines = Lines(get_codec(image.target.name))

@@ -1,0 +1,101 @@
+"""`disasm`, `asm` and `encode` beside nvdisasm, as whole processes, and how they grow with size.
+
+    python bench/listings.py [FILE]
+
+FILE is a cubin, or a library from which the first cubin of 250,000 to 400,000 instructions is
+taken. The default is cuBLAS (`pip install nvidia-cublas`). Times are CPU seconds, user and system.
+"""
+
+import argparse
+import subprocess
+import sys
+from dataclasses import replace
+from pathlib import Path
+from tempfile import TemporaryDirectory
+from typing import NamedTuple
+
+from sass121.cubin import Cubin, load
+from sass121.cubin.writer import write_cubin
+from sass121.files import read_bytes
+from sass121.toolkit.libraries import find_library
+from sass121.toolkit.programs import find_program
+
+SIZES = range(250_000, 400_000)
+SASS121 = (sys.executable, "-m", "sass121")
+# A child's peak memory starts at its parent's, so a small process stands between.
+METER = """
+import resource, subprocess, sys
+subprocess.run(sys.argv[1:], stdout=subprocess.DEVNULL, check=True)
+used = resource.getrusage(resource.RUSAGE_CHILDREN)
+print(used.ru_utime + used.ru_stime, used.ru_maxrss * 1024 / 1e6)
+"""
+
+
+class Cost(NamedTuple):
+    seconds: float
+    megabytes: float
+
+    def __str__(self) -> str:
+        return f"{self.seconds:6.2f} s {self.megabytes:6.0f} MB"
+
+
+def cost(*command: str | Path, runs: int = 3) -> Cost:
+    meter = [sys.executable, "-c", METER, *command]
+    return min(Cost(*map(float, subprocess.check_output(meter).split())) for _ in range(runs))
+
+
+def instructions(cubin: Cubin) -> int:
+    return sum(len(function.code) for function in cubin.functions) // 16
+
+
+def pick(path: Path) -> Cubin:
+    cubins = [image.cubin for image in load(read_bytes(path), str(path), "sm_120") if image.cubin]
+    return next(c for c in cubins if len(cubins) == 1 or instructions(c) in SIZES)
+
+
+def round_trip(data: bytes, folder: Path, runs: int) -> tuple[Cost, Cost]:
+    cubin, listing, again = (folder / name for name in ("in.cubin", "in.sass", "out.cubin"))
+    cubin.write_bytes(data)
+    there = cost(*SASS121, "disasm", cubin, "-o", listing, runs=runs)
+    back = cost(*SASS121, "asm", listing, "-o", again, runs=runs)
+    if again.read_bytes() != data:
+        raise SystemExit("the cubin did not come back")
+    return there, back
+
+
+def tenfold(cubin: Cubin) -> bytes:
+    """No library has a cubin so large: ten copies of each kernel, under other names."""
+    copies = [replace(k, name=f"{k.name}_{n}") for n in range(10) for k in cubin.kernels]
+    return write_cubin(copies, cubin.target)
+
+
+def main() -> None:
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("file", nargs="?", type=Path)
+    cubin = pick(parser.parse_args().file or find_library("cublas"))
+    nvdisasm = find_program("nvdisasm")
+    with TemporaryDirectory() as name:
+        folder = Path(name)
+        ours = round_trip(cubin.data, folder, runs=3)
+        theirs = cost(nvdisasm, "-c", folder / "in.cubin", runs=2)
+        print(f"{instructions(cubin):,} instructions for {cubin.target.name}")
+        print(f"nvdisasm -c    {theirs}")
+        for command, found, goal in zip(("disasm", "asm"), ours, (1 / 3, 1 / 2), strict=True):
+            print(
+                f"{command:14} {found}  {found.seconds / theirs.seconds:.2f} of its time (goal {goal:.2f})"
+            )
+
+        (folder / "nop.bin").write_bytes(bytes.fromhex("000fc000000000000000000000007918")[::-1])
+        start = cost(nvdisasm, "-b", "SM121", "-raw", "-ndf", folder / "nop.bin", runs=5)
+        one = cost(*SASS121, "encode", "FFMA R9, R0, R5, R4", runs=5)
+        print(f"nvdisasm, NOP  {start}")
+        print(f"encode         {one}  {one.seconds / start.seconds:.2f} of its time (goal 0.50)")
+
+        large = round_trip(tenfold(cubin), folder, runs=1)
+        for command, small, found in zip(("disasm", "asm"), ours, large, strict=True):
+            growth = f"time x{found.seconds / small.seconds:.1f}, memory x{found.megabytes / small.megabytes:.1f}"
+            print(f"{command + ', x10':14} {found}  {growth}")
+
+
+if __name__ == "__main__":
+    main()
