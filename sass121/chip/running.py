@@ -187,6 +187,7 @@ def _write_back(arguments: Sequence[object], results: Sequence[_Argument]) -> No
 
 def _launch_on_emulator(launch: _Launch, target: Target, why_no_gpu: str | None) -> Run:
     from sass121 import emulator
+    from sass121.fp.fitted import current_model
 
     units = emulator.launch(
         launch.cubin,
@@ -203,16 +204,9 @@ def _launch_on_emulator(launch: _Launch, target: Target, why_no_gpu: str | None)
         "cpu",
         "emulator",
         fitted_units=tuple(sorted(units)),
-        fitted_on=_model_origin() if units else None,
+        fitted_on=current_model().origin if units else None,
         why_no_gpu=why_no_gpu,
     )
-
-
-def _model_origin() -> str:
-    from sass121.fp.fitted import current_model
-
-    model = current_model()
-    return f"{'Hopper' if model.arch.startswith('sm_90') else model.arch} ({model.device})"
 
 
 def _launch_on_gpu(
