@@ -22,7 +22,7 @@
     LOP3.LUT result, value, FRACTION_BITS, result, A_AND_B_OR_C, !PT
 .end
 
-// (high, low) = large + small, exactly. `small` may be the same register as `low`.
+// (high, low) = large + small, exactly, if |large| >= |small|. `low` may be `small`'s register.
 .macro exact_sum high, low, large, small
     .reg lost
     FADD high, small, large
@@ -30,7 +30,7 @@
     FADD low, lost, small
 .end
 
-// (high, low) = a * b + c, where c - high is exact: c is 0, or within a factor 2 of the result.
+// (high, low) = a * b + c, if c - high is exact, as when c is 0 or near the result.
 .macro precise_fma high, low, a, b, c
     FFMA high, a, b, c
     FADD low, -high, c

@@ -60,7 +60,7 @@
 // y = sin(quadrant * pi/2 + r + r_low), or a NaN where x is not finite.
 .macro sine y, quadrant, r, r_low, x
     .reg t, half, p, power, cosine, low
-    .pred choose
+    .pred odd
     FMUL t, r, r
     FMUL half, r, -0.5
     precise_fma cosine, low, half, r, 1
@@ -76,9 +76,9 @@
     FFMA low, -y, r_low, low
     FFMA low, power, p, low
     SHF.L.U32 t, quadrant, 1, RZ
-    ISETP.LT.AND choose, PT, t, RZ, PT
-@choose FADD y, cosine, low
+    ISETP.LT.AND odd, PT, t, RZ, PT
+@odd FADD y, cosine, low
 
     flip_sign y, quadrant
-    FFMA y, |x|, RZ, y
+    FFMA y, |x|, RZ, y                  // adds 0, or a NaN
 .end

@@ -41,8 +41,10 @@ class Kernels:
     """`source` replaces the shipped file, and has the same kernels and parameters."""
 
     def __init__(self, backend: Backend, source: Path | None = None) -> None:
-        device = open_device() if backend == "gpu" else find_device() if backend == "auto" else None
-        self.backend: Backend = "gpu" if device else "cpu" if backend == "auto" else backend
+        if backend == "auto":
+            backend = "gpu" if find_device() else "cpu"
+        device = open_device() if backend == "gpu" else None
+        self.backend = backend
         self.device = device.name if device else "emulator"
         self.arch = device.arch if device else DEFAULT_ARCH
         self.cubin = build_kernels(self.arch, source or SOURCE)
