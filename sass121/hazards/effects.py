@@ -102,10 +102,10 @@ def general_registers_from(number: int) -> int:
     return GENERAL_REGISTERS & -(1 << _FIRST_BIT["R"] + number)
 
 
-def effects_of(instruction: Instruction, form: Form, model: Model) -> Effects:
+def effects_of(instruction: Instruction, model: Model) -> Effects:
     mnemonic, modifiers, guard = instruction.mnemonic, instruction.modifiers, instruction.guard
     unit = model.units.find(mnemonic, modifiers)
-    effects = Effects(unit, form, ".".join((mnemonic, *modifiers)))
+    effects = Effects(unit, instruction.form, ".".join((mnemonic, *modifiers)))
     (predicate,) = guard.registers
     if predicate.is_constant and guard.inverted:
         effects.never_runs = True

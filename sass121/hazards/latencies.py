@@ -12,6 +12,8 @@ GUARD = "guard"  # the role of a guard predicate, on any unit
 # ptxas's least gap is taken for the true need once it was the whole stall between a pair that
 # often. Otherwise the gap may be chance, and says only that no more is needed.
 SETTLING_PAIRS = 3
+# The checker must raise no false alarm, so it wants far more before it exceeds a published figure.
+CERTAIN_PAIRS = 50
 # What the scheduler adds to a published figure that vendor code has not settled: the most by which
 # a settled gap exceeds its published one.
 UNSETTLED_MARGIN = 3
@@ -84,26 +86,26 @@ class Model:
 
     def _latency(self, cell: Cell) -> Latency:
         published, extra, source = self.published(cell)
-        gap = self.vendor.get(cell)
-        is_settled = gap is not None and gap.adjacent >= SETTLING_PAIRS and cell.hazard == "raw"
+        gap = self.vendor.get(cell) if cell.hazard == "raw" else None
         least = min(published, self._lowest.get(self._coarse(cell), published))
-        if gap is not None and is_settled:
+        if gap is not None and gap.adjacent >= CERTAIN_PAIRS:
             least = gap.least
-        if is_settled or least < published:
-            source = "vendor code"
-        if cell.hazard != "raw":
-            return Latency(
-                least, published + (extra if cell.hazard == "waw.guarded" else 0), source
-            )
-        safe = published + UNSETTLED_MARGIN
-        if gap is not None:
-            safe = least if is_settled else min(safe, gap.least)
+        if cell.hazard == "raw":
+            safe = self._safe_read(published, gap)
+        else:
+            safe = published + (extra if cell.hazard == "waw.guarded" else 0)
+        return Latency(least, safe, source if least == published else "vendor code")
+
+    def _safe_read(self, published: int, gap: VendorGap | None) -> int:
+        if gap is not None and gap.adjacent >= SETTLING_PAIRS:
+            known = safe = gap.least
+        else:
+            known, safe = published, published + UNSETTLED_MARGIN
+            safe = safe if gap is None else min(safe, gap.least)
         if margin := TARGET_MARGINS[self.tag]:
             safe = max(safe, published) + margin
         # Margins alone are no reason to go beyond what one stall can hold.
-        return Latency(
-            least, min(safe, MAX_STALL) if max(least, published) < MAX_STALL else safe, source
-        )
+        return min(safe, MAX_STALL) if known <= MAX_STALL else safe
 
     def _horizon(self, file: str, role: str, is_write: bool) -> int:
         """The gap after an access beyond which nothing can conflict with it."""

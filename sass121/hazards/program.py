@@ -184,9 +184,8 @@ class Program:
 
 @lru_cache(maxsize=_CACHED_INSTRUCTIONS)
 def _effects(word: int, codec: Codec, model: Model) -> Effects:
-    word |= _PLAIN_CONTROL
     try:
-        return effects_of(codec.decode(word), codec.form_of(word), model)
+        return effects_of(codec.decode(word | _PLAIN_CONTROL), model)
     except InstructionError:
         return Effects(model.units.unknown)
 
