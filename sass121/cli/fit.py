@@ -24,7 +24,7 @@ model_option = click.option(
     metavar="FILE",
     expose_value=False,
     callback=_use_model,
-    help="Model MUFU and HMMA by FILE, from `fit solve`, in place of the shipped H100 model.",
+    help="Model MUFU and HMMA by FILE, from `fit solve`, in place of the shipped Hopper model.",
 )
 _measurements_argument = click.argument("source", metavar="[MEASUREMENTS]", required=False)
 
@@ -53,7 +53,10 @@ def measure_command(output: str) -> None:
 @click.option("--inexact", is_flag=True, help="Save the model even if some forms differ from it.")
 @json_option
 def solve_command(source: str | None, output: str, inexact: bool, as_json: bool) -> None:
-    """Fit a model to MEASUREMENTS (by default the shipped H100's), and check it. Needs no GPU."""
+    """Fit a model to saved results, and check it.
+
+    Needs no GPU. MEASUREMENTS is a file from `fit measure`, by default the shipped one of Hopper.
+    """
     from sass121.fp.fitted import shipped_model, use_model
     from sass121.numerics.fit import check_recorded, solve
 
@@ -89,7 +92,10 @@ def solve_command(source: str | None, output: str, inexact: bool, as_json: bool)
 @model_option
 @json_option
 def check_command(source: str | None, as_json: bool) -> None:
-    """Compare a model with MEASUREMENTS (by default the shipped H100's). Needs no GPU."""
+    """Compare a model with saved results.
+
+    Needs no GPU. MEASUREMENTS is a file from `fit measure`, by default the shipped one of Hopper.
+    """
     from sass121.fp.fitted import current_model
     from sass121.numerics.fit import check_recorded
 
@@ -142,3 +148,5 @@ def _print_verdicts(
     for verdict in verdicts:
         first = f"  first at {verdict.first}" if verdict.first else ""
         click.echo(f"{verdict.form:<22}{verdict.results:>12,}{verdict.differing:>12,}{first}")
+    if any(verdict.differing and verdict.form.startswith("HMMA") for verdict in verdicts):
+        click.echo("For HMMA, the differing are counted in tiles of 128 results.")

@@ -16,7 +16,7 @@ from sass121.errors import SassError
 from sass121.files import read_text
 
 FORMAT, VERSION = "sass121-model", 1
-SHIPPED_MODEL = Path(__file__).with_name("model_h100.json")
+SHIPPED_MODEL = Path(__file__).with_name("model_hopper.json")
 
 TABLE_ROWS = {"RCP": 128, "RSQ": 128, "SQRT": 128, "EX2": 64, "LG2": 64, "SIN": 64, "TANH": 51}
 # An unsigned c0 and signed c1 and c2 share one 64-bit word, so that a lookup is a single gather.

@@ -30,7 +30,7 @@ class Verdict(NamedTuple):
 
 
 def check_recorded(measurements: Measurements | None = None) -> list[Verdict]:
-    """Every form against a file's results, by default the shipped ones of an H100."""
+    """Every form against a file's results, by default the shipped ones of a Hopper chip."""
     recorded = measurements or read_measurements()
     return [
         *(_check_mufu(form, recorded) for form in mufu.FORMS),

@@ -104,7 +104,7 @@ class _Maker:
         Whether the second one still counts shows how small the alignment's exponent may be.
         """
         fmt = self.form.accumulator
-        half = (-fmt.bias - fmt.fraction_bits) // 2
+        half = max((-fmt.bias - fmt.fraction_bits) // 2, -self.form.inputs.bias)
         a, b, c = (np.zeros(shape, np.int64) for shape in self.shapes)
         for factor in (a, b):
             shape = factor.shape[:2]
@@ -133,8 +133,9 @@ class _Maker:
 
     def _with_products_near(self, exponent: _Array) -> Tiles:
         reach = self.form.inputs.bias // 3
-        first = exponent // 2 + self.draws.between(-reach, reach, self.each)
-        return self._around((first, exponent - first, exponent), spreads=(0, 1, 2, 4, 8))
+        product = np.maximum(exponent, -8 * reach)  # f16 factors cannot reach f32's subnormals
+        first = product // 2 + self.draws.between(-reach, reach, self.each)
+        return self._around((first, product - first, exponent), spreads=(0, 1, 2, 4, 8))
 
     def _around(self, exponents: Sequence[_Array | int], spreads: Sequence[int]) -> Tiles:
         operands = []

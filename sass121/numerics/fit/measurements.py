@@ -21,7 +21,7 @@ from sass121.numerics.fit.hmma_probes import Form, Tiles
 
 # The file holds no inputs, so any change to the probes needs a new version.
 FORMAT, VERSION = "sass121-measurements", 1
-SHIPPED_MEASUREMENTS = data_path("golden", "fit", "h100.zip")
+SHIPPED_MEASUREMENTS = data_path("golden", "fit", "hopper.zip")
 
 _HEADER = "header.json"
 _Bits = NDArray[np.uint32]
@@ -63,7 +63,7 @@ class Measurements(NamedTuple):
         return file.getvalue()
 
 
-def _compress(results: _Bits) -> bytes:
+def compress(results: _Bits) -> bytes:
     """Neighbouring results differ by little, so their differences shrink a hundredfold."""
     steps = np.diff(results.ravel(), prepend=np.uint32(0)).view(np.int32)
     zigzag = (steps << 1 ^ steps >> 31).astype("<u4")
@@ -80,7 +80,7 @@ def tile_checksums(results: _Bits) -> _Bits:
 
 def measure(units: Units) -> Measurements:
     with ThreadPoolExecutor() as pool:
-        pending = {name: pool.submit(_compress, results) for name, results in _run_probes(units)}
+        pending = {name: pool.submit(compress, results) for name, results in _run_probes(units)}
     entries = {name: compressed.result() for name, compressed in pending.items()}
     return Measurements(units.name, units.arch, entries)
 
@@ -105,7 +105,7 @@ def parse_measurements(data: bytes, name: str) -> Measurements:
     try:
         with zipfile.ZipFile(io.BytesIO(data)) as archive:
             # Only stored entries, which cannot be larger than the file.
-            stored = [item for item in archive.infolist() if item.compress_type == 0]
+            stored = [i for i in archive.infolist() if i.compress_type == zipfile.ZIP_STORED]
             entries = {item.filename: archive.read(item) for item in stored}
         header = json.loads(entries.pop(_HEADER))
         kind, version = header["format"], header["version"]

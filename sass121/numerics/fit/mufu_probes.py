@@ -59,4 +59,4 @@ def samples(form: str) -> NDArray[np.uint32]:
     ends = np.add.outer(np.arange(0, _BINADE, _BINADE // 8), [-1, 0, 1]).ravel() % _BINADE
     others = Draws("mufu").between(0, _BINADE - 1, (128 - len(ends),))
     fractions = np.concatenate([ends, others])
-    return np.add.outer(fractions, np.arange(0, 1 << 32, _BINADE)).astype(np.uint32).ravel()
+    return np.asarray(fractions[:, None] + np.arange(0, 1 << 32, _BINADE), np.uint32).ravel()

@@ -72,7 +72,13 @@ def _terms(offset_step: int, skipped: int) -> tuple[_Array, _Array]:
     """What c1 and c2 multiply at each offset, and the matrix that estimates them from sums."""
     x = np.arange(skipped * offset_step, 1 << OFFSET_BITS, offset_step)
     terms = np.array([x, square(x)], np.float64)  # every sum is exact in a float64
-    return terms, np.linalg.pinv(terms.T - terms.mean(axis=1))
+    centred = terms - terms.mean(axis=1, keepdims=True)
+    return terms, _times(np.linalg.inv(np.einsum("ik,jk", centred, centred)), centred)
+
+
+def _times(left: _Array, right: _Array) -> _Array:
+    """`left @ right` on one thread: BLAS's many only wait for each other on matrices this thin."""
+    return np.asarray(np.einsum("...k,kj->...j", left, right))
 
 
 def _sum_bounds(results: _Array, span: Span) -> tuple[_Array, _Array]:
@@ -87,13 +93,13 @@ def _sum_bounds(results: _Array, span: Span) -> tuple[_Array, _Array]:
 
 def _fit_row(terms: _Array, estimator: _Array, low: _Array, high: _Array) -> _Row | None:
     middle = (low + high) / 2
-    candidates = np.rint(estimator @ (middle - middle[0])) + _NEIGHBOURS
+    candidates = np.rint((estimator * (middle - middle[0])).sum(axis=1)) + _NEIGHBOURS
     few = np.s_[::_SCREENING_STRIDE]
-    rest = candidates @ terms[:, few]
+    rest = _times(candidates, terms[:, few])
     candidates = candidates[(low[few] - rest).max(axis=1) <= (high[few] - rest).min(axis=1)]
     # A nearly flat row can have several solutions; a table holds the one with the fewest bits.
     for candidate in sorted(candidates, key=_shared_zeros, reverse=True):
-        rest = candidate @ terms
+        rest = _times(candidate, terms)
         least, most = (low - rest).max(), (high - rest).min()
         if least <= most:
             return _Row(int(least), int(most), int(candidate[0]), int(candidate[1]))

@@ -1,0 +1,53 @@
+import json
+from concurrent.futures import ThreadPoolExecutor
+
+import pytest
+
+from sass121.errors import SassError
+from sass121.fp.fitted import SHIPPED_MODEL, current_model, read_model, shipped_model, use_model
+
+
+def test_the_shipped_model_is_small_and_is_written_back_as_it_stands():
+    assert SHIPPED_MODEL.stat().st_size < 100_000
+    assert shipped_model().to_json() == SHIPPED_MODEL.read_text()
+
+
+def test_a_model_in_use_holds_for_other_threads_until_its_block_ends():
+    other = shipped_model()._replace(device="other")
+    with use_model(other), ThreadPoolExecutor(1) as pool:
+        assert pool.submit(current_model).result() is other
+    assert current_model() is shipped_model()
+
+
+@pytest.mark.parametrize(
+    ("place", "value", "message"),
+    [
+        (["format"], "other", "is not a model"),
+        (["version"], 2, "version 2, not 1"),
+        (["mufu"], {}, "lacks 'RCP'"),
+        (["mufu"], 7, "missing or unknown fields"),
+        (["mufu", "EX2", "rows"], [[1, 2, 3]], "table EX2 has 1 rows, not 64"),
+        (["mufu", "EX2", "rows", 5], [1, 2], "table EX2, row 5: 2 numbers, not 3"),
+        (["mufu", "EX2", "rows", 5, 2], 65536, "65536 is not an integer from -65536 to 65535"),
+        (["mufu", "EX2", "rows", 5, 0], 1.0, "1.0 is not an integer"),
+        (["mufu", "SIN", "shifts", 0], 64, "64 is not an integer from 0 to 20"),
+        (["mufu", "SIN", "colour"], 1, "missing or unknown fields"),
+        (["hmma", "F32", "block"], 5, r"block is 5, not one of \[4, 8, 16\]"),
+        (["hmma", "F32", "exponent_floor"], True, "exponent_floor is True"),
+    ],
+)
+def test_a_faulty_model_is_refused(tmp_path, place, value, message):
+    document = part = json.loads(SHIPPED_MODEL.read_text())
+    for key in place[:-1]:
+        part = part[key]
+    part[place[-1]] = value
+    (tmp_path / "model.json").write_text(json.dumps(document))
+    with pytest.raises(SassError, match=message):
+        read_model(tmp_path / "model.json")
+
+
+@pytest.mark.parametrize("content", [b"", b"[]", b"\xff\x00\x01", b"[" * 5000], ids=len)
+def test_another_kind_of_file_is_refused(tmp_path, content):
+    (tmp_path / "model.json").write_bytes(content)
+    with pytest.raises(SassError, match="is not a model"):
+        read_model(tmp_path / "model.json")
