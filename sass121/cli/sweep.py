@@ -147,7 +147,7 @@ def _sweep(
     **selection: Any,
 ) -> bool:
     with _waking_gpu(backend):
-        from sass121.cli.sweep_display import print_reports, progress_bar
+        from sass121.cli.sweep_progress import show_progress
         from sass121.numerics import sweep
         from sass121.numerics.digest import DOMAIN
         from sass121.numerics.journal import Journal
@@ -158,13 +158,10 @@ def _sweep(
     if plot:
         check_plot(plot, functions)
     with Journal() as journal:
-        with progress_bar() as progress:
+        with show_progress() as progress:
             run = partial(sweep, inputs=inputs, arch=arch, progress=progress, journal=journal)
             reports = [_sweep_one(run, function, backend, against) for function in functions]
-        if as_json:
-            print_json([report.to_json() for report in reports])
-        else:
-            print_reports(reports)
+        _print(reports, as_json)
         if record:
             for report in reports:
                 write_record(report, record)
@@ -198,6 +195,15 @@ def _sweep_one(
     except KeyboardInterrupt:
         click.echo("interrupted: the same command will resume", err=True)
         raise
+
+
+def _print(reports: list["Report"], as_json: bool) -> None:
+    if as_json:
+        print_json([report.to_json() for report in reports])
+    else:
+        from sass121.cli.sweep_display import print_reports
+
+        print_reports(reports)
 
 
 def _select(

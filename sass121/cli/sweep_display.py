@@ -1,24 +1,17 @@
 """What `sass121 sweep` shows in a terminal."""
 
-import sys
-import time
-from collections.abc import Iterator, Sequence
-from contextlib import contextmanager
+from collections.abc import Sequence
 
 import click
 from rich import box
 from rich.console import Console
-from rich.markup import escape
-from rich.progress import Progress as Bar
 from rich.table import Table
 from rich.text import Text
 
 from sass121.numerics.accuracy import Accuracy, Faults, Worst
 from sass121.numerics.parity import Mismatch, Parity
 from sass121.numerics.report import Report, format_bits, format_float, format_range
-from sass121.numerics.sweeping import Progress
 
-_QUIET_SECONDS = 10  # between lines of progress, where there is no terminal to draw a bar on
 _KIND_NAMES = {
     "nan": "NaN inputs",
     "infinity": "infinite inputs",
@@ -29,26 +22,6 @@ _KIND_NAMES = {
     "underflow": "subnormal or zero results",
     "ordinary": "all the rest",
 }
-
-
-@contextmanager
-def progress_bar() -> Iterator[Progress]:
-    if sys.stderr.isatty():
-        with Bar(console=Console(stderr=True), transient=True) as bar:
-            task = bar.add_task("compiling", total=None)
-            yield lambda label, done, total: bar.update(
-                task, description=escape(label), completed=done, total=total
-            )
-        return
-    last = time.monotonic()
-
-    def report(label: str, done: int, total: int) -> None:
-        nonlocal last
-        if time.monotonic() - last >= _QUIET_SECONDS:
-            click.echo(f"{label}: {done / total:.0%}", err=True)
-            last = time.monotonic()
-
-    yield report
 
 
 def print_reports(reports: Sequence[Report]) -> None:
@@ -108,7 +81,10 @@ def _error(error: float) -> str:
 
 
 def _details(report: Report) -> list[str]:
-    lines = [f"FAIL: never written: {_faults(report.unwritten)}"] if report.unwritten.count else []
+    lines = []
+    if report.unwritten.count:
+        lines.append(f"FAIL: never written: {_faults(report.unwritten)}")
+        lines.append("  a snippet must write y on every path, and end with no EXIT")
     lines += _describe_accuracy(report.accuracy) if report.accuracy else []
     lines += describe_parity(report.parity) if report.parity else []
     return [

@@ -1,7 +1,7 @@
 """The accuracy verdict: the judge's tallies, with its near-ties and worst cases settled exactly."""
 
 import math
-from collections.abc import Callable
+from collections.abc import Callable, Iterable
 from dataclasses import dataclass, field
 from typing import NamedTuple
 
@@ -17,13 +17,14 @@ from sass121.numerics.tally import MOST_COLLECTED, Tally
 Tallies = dict[range, Tally]
 Evaluate = Callable[[NDArray[np.uint32]], NDArray[np.uint32]]
 
-_MOST_SETTLED = 1 << 16  # near-ties to a sweep: a few seconds of mpmath
+_MOST_SETTLED = 1 << 14  # near-ties to a sweep: a few seconds of mpmath
 _CLOSE = 2.0**-16  # a block whose peak is within this share of the highest may hold the worst
 
 
-class Faults(NamedTuple):
-    count: int = 0  # type: ignore[assignment]
-    first: int | None = None
+@dataclass(frozen=True)
+class Faults:
+    count: int
+    first: int | None  # the lowest input
 
 
 class Worst(NamedTuple):
@@ -73,9 +74,8 @@ class _Assessment:
     def __init__(self, function: Function, tallies: Tallies, evaluate: Evaluate) -> None:
         self._function, self._tallies, self._evaluate = function, tallies, evaluate
         self._reference = find_reference(function.reference or "")
-        self._caveats = [self._reference.caveat] if self._reference.caveat else []
+        self._caveats = {"reference": self._reference.caveat}
         self._near_ties: dict[tuple[int, int], Error] = {}
-        self._is_unreliable = False
 
     def accuracy(self) -> Accuracy:
         kinds = self._kinds()
@@ -91,7 +91,7 @@ class _Assessment:
             checks,
             not wrong and all(check.passed for check in checks) if checks else None,
             len(self._near_ties),
-            self._caveats,
+            list(filter(None, self._caveats.values())),
             {m: {block: error for block, (error, _) in self._peaks(m).items()} for m in METRICS},
         )
 
@@ -105,11 +105,11 @@ class _Assessment:
 
     def _count_misrounded(self) -> int:
         count = self._total("misrounded")
-        for tally in self._tallies.values():
+        for tally in sorted(self._tallies.values(), key=lambda tally: tally["near_ties"]):
             if tally["near_ties"] <= min(MOST_COLLECTED, _MOST_SETTLED - len(self._near_ties)):
                 count += self._settle(tally)
         if unsettled := self._total("near_ties") - len(self._near_ties):
-            self._caveats.append(
+            self._caveats["unsettled"] = (
                 f"{unsettled:,} near-ties were left to float64: the misrounded count is exact if"
                 " they are true ties, and otherwise off by at most that many"
             )
@@ -133,29 +133,33 @@ class _Assessment:
         peaks = self._peaks(name).values()
         highest = max((error for error, _ in peaks), default=0)
         rivals = {x: error for error, x in peaks if error >= highest * (1 - _CLOSE)}
-        if not rivals and name == metric:
-            rivals = {next(iter(self._tallies)).start: 0.0}  # every result is exact
-        outputs = self._evaluate(np.array(list(rivals), np.uint32)).tolist()
-        found = [
-            self._confirm(Worst(rivals[x], x, y), metric)
-            for x, y in zip(rivals, outputs, strict=True)
-        ]
+        found = [self._confirm(Worst(rivals[x], x, y), metric) for x, y in self._results(rivals)]
+        if not found and name == metric:
+            return self._first_exact()
         if name == "ulp":  # in a correctly rounded function, the worst is one of these
             found += [Worst(error.ulp, *pair) for pair, error in self._near_ties.items()]
         return max(found, key=lambda worst: (worst.error, -worst.input), default=None)
 
+    def _results(self, inputs: Iterable[int]) -> list[tuple[int, int]]:
+        array = np.fromiter(inputs, np.uint32)
+        return list(zip(array.tolist(), self._evaluate(array).tolist(), strict=True))
+
+    def _first_exact(self) -> Worst | None:
+        """Where no error was found: an input that had a result to measure, if there was one."""
+        for x, y in self._results(x for block in self._tallies for x in (block[0], block[-1])):
+            if (error := measure(self._reference, x, y)) and error.ulp <= NOISE:
+                return Worst(0.0, x, y)
+        return None
+
     def _confirm(self, estimate: Worst, metric: Metric) -> Worst:
-        error = estimate.error and measure(self._reference, estimate.input, estimate.output)
-        if not error:
+        if not (error := measure(self._reference, estimate.input, estimate.output)):
             return estimate
         exact = getattr(error, metric)
         if metric == "ulp" and not math.isclose(exact, estimate.error, rel_tol=1e-6, abs_tol=NOISE):
-            if not self._is_unreliable:
-                self._caveats.append(
-                    f"the float64 reference is wrong at {estimate.input:#010x}, where it gives an"
-                    f" error of {estimate.error:.6g} ulp for {exact:.6g}: trust no figure"
-                )
-            self._is_unreliable = True
+            self._caveats["unreliable"] = (
+                f"the float64 reference is wrong at {estimate.input:#010x}, where it gives an"
+                f" error of {estimate.error:.6g} ulp for {exact:.6g}: trust no figure"
+            )
         return estimate._replace(error=exact)
 
     def _check(self, bound: Bound, worst: dict[Metric, Worst | None], misrounded: int) -> Check:

@@ -34,6 +34,8 @@ def check_plot(path: Path, functions: Sequence[Function]) -> None:
         raise MissingToolError("matplotlib was not found: install sass121's `plot` extra")
     if path.suffix[1:].lower() not in _FORMATS:
         raise SassError(f"cannot draw to {path}: the formats are {', '.join(_FORMATS)}")
+    if not path.parent.is_dir():
+        raise SassError(f"cannot draw to {path}: there is no such folder")
     count = sum(function.reference is not None for function in functions)
     if not 1 <= count <= _MOST_PANELS:
         raise SassError(f"a plot takes 1 to {_MOST_PANELS} functions with a reference, not {count}")

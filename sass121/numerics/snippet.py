@@ -52,11 +52,11 @@ def assemble_snippet(function: Function, arch: str) -> Snippet:
     except SourceError as error:
         raise SourceError(_moved(error.diagnostics, name, skipped)) from None
     (kernel,), (lines,) = program.functions, program.positions.values()
-    # The snippet lies between the kernel's own write of y and the two steps that store it.
-    first = next(n for n, line in enumerate(lines) if "MOV y, sweep_mark" in line.original) + 1
+    # The snippet lies between the kernel's own writes of y and x, and the two steps that store it.
+    first = next(n for n, line in enumerate(lines) if "MOV x, sweep_bits" in line.original) + 1
     store = next(n for n, line in enumerate(lines) if "STG.E global[sweep_" in line.original)
     words, decode = kernel.words, get_codec(arch).decode
-    x, y = (decode(word).operands[0].registers[0].number for word in words[first - 2 : first])
+    y, x = (decode(word).operands[0].registers[0].number for word in words[first - 2 : first])
     code = words[first : store - 1]
     digest = hash_code(pack_words(word & ~CONTROL_MASK for word in code))
     return Snippet(program.cubin, code, first * WORD_BYTES, x, y, digest)

@@ -27,7 +27,10 @@ def evaluate(
     backend: str = "cpu",
     arch: str | None = None,
 ) -> NDArray[np.uint32]:
-    """The bits of a function's results, for an array of input bits of any shape."""
+    """The bits of a function's results, for an array of input bits of any shape.
+
+    An output that the function never writes comes back as the NaN 0x7fa5c3e1.
+    """
     bits = np.asarray(inputs)
     if bits.size and (bits.dtype.kind not in "ui" or bits.min() < 0 or bits.max() > DOMAIN[-1]):
         raise SassError("the inputs must be 32-bit patterns: pass floats as `x.view(np.uint32)`")

@@ -1,5 +1,7 @@
 """The shipped records: each is of today's code, and the model still gives the chip's bits."""
 
+from functools import cache
+
 import pytest
 
 from sass121.codec import get_codec
@@ -10,11 +12,13 @@ from sass121.numerics.catalog import shipped_functions
 from sass121.numerics.digest import BLOCK, split
 from sass121.numerics.parity import without_reference
 from sass121.numerics.records import shipped_record
-from sass121.numerics.snippet import assemble_snippet, code_of
+from sass121.numerics.snippet import assemble_snippet
 from sass121.toolkit.nvdisasm import disassemble_words
 
 FUNCTIONS = shipped_functions()
 REMEDY = "run `sass121 sweep NAME --record golden/sweeps` on the GPU, then on the CPU"
+
+assembled = cache(assemble_snippet)
 
 
 def test_every_record_has_its_function():
@@ -29,7 +33,7 @@ def test_record_is_of_this_code_and_the_whole_domain(function):
     backends = {"gpu", "cpu"} if "sm_90" in function.chips else {"cpu"}
     assert {run["backend"] for run in record.runs} >= backends, REMEDY
     for run in record.runs:
-        assert run["code"] == code_of(function, run["arch"]), REMEDY
+        assert run["code"] == assembled(function, run["arch"]).code, REMEDY
     figures = {(run["max_ulp"], run["worst_input"], run["misrounded"]) for run in record.runs}
     assert len(figures) == 1
 
@@ -55,7 +59,7 @@ def test_largest_error_agrees_with_the_fused_baseline(name, ulps):
 
 def test_nvdisasm_confirms_the_sm_121_kernels():
     functions = shipped_functions("mufu", "library")
-    kernels = (read_cubin(assemble_snippet(f, "sm_121").cubin).kernel() for f in functions)
+    kernels = (read_cubin(assembled(f, "sm_121").cubin).kernel() for f in functions)
     words = [word for kernel in kernels for word in kernel.words]
     decode = get_codec("sm_121").decode
     ours = [decode(word, 16 * index).text for index, word in enumerate(words)]

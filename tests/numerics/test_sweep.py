@@ -11,6 +11,7 @@ import pytest
 
 from sass121.errors import SassError, SourceError
 from sass121.numerics import Bound, Function, evaluate, sweep
+from sass121.numerics.accuracy import Faults
 from sass121.numerics.catalog import find_function
 from sass121.numerics.digest import BLOCK, digest
 from sass121.numerics.journal import Journal
@@ -78,6 +79,13 @@ def test_flood_of_ties_is_counted_and_declared(backend):
     assert any("16,384 near-ties were left to float64" in note for note in report.notes)
 
 
+def test_expression_that_cancels_is_called_unreliable(backend):
+    report = sweep(
+        Function("same", "MOV y, x", "exp(x) - 1"), backend, range(0x2B000000, 0x2B000100)
+    )
+    assert any("the float64 reference is wrong at 0x2b0000" in note for note in report.notes)
+
+
 def test_ties_of_tiny_gelu_do_not_reach_the_host(backend):
     accuracy = sweep(Function("half", "FMUL y, x, 0.5", "gelu"), backend, range(1 << 16)).accuracy
     # The exact value is just over x / 2, so of the odd inputs those rounded down are wrong.
@@ -89,9 +97,9 @@ def test_special_values_are_counted_apart(backend):
     report = sweep(saturating, backend, range(0x7F7FFFFD, 0x7F800005))
     kinds = {name: tuple(kind) for name, kind in report.accuracy.kinds.items() if kind.inputs}
     assert kinds == {
-        "overflow": (3, (3, 0x7F7FFFFD)),
-        "infinity": (1, (1, 0x7F800000)),
-        "nan": (4, (4, 0x7F800001)),
+        "overflow": (3, Faults(3, 0x7F7FFFFD)),
+        "infinity": (1, Faults(1, 0x7F800000)),
+        "nan": (4, Faults(4, 0x7F800001)),
     }
     assert report.accuracy.misrounded == 8 and not report.passed
 
@@ -133,7 +141,7 @@ def test_one_wrong_result_is_named_by_bisection_and_from_the_record(backend):
 def test_flushed_subnormals_are_caught(backend):
     report = sweep(altered(EXP, after="FMUL.FTZ y, y, 1"), backend, range(bits(-87), bits(-88)))
     first = next(x for x in range(bits(-87), bits(-88)) if math.exp(*floats([x])) < 2**-126)
-    assert report.accuracy.kinds["underflow"].wrong == (bits(-88) - first, first)
+    assert report.accuracy.kinds["underflow"].wrong == Faults(bits(-88) - first, first)
     assert report.accuracy.worst["ulp"].input == first and not report.passed
 
 
@@ -145,7 +153,12 @@ def test_block_never_written_is_caught(backend, skip):
         SHF.R.U32.HI block, RZ, 24, x
         ISETP.EQ.AND skipped, PT, block, 3, PT"""
     report = sweep(Function("holed", f"{test}\n{skip}"), backend, range(2 * BLOCK + 5, 5 * BLOCK))
-    assert report.unwritten == (BLOCK, 3 * BLOCK) and not report.passed
+    assert report.unwritten == Faults(BLOCK, 3 * BLOCK) and not report.passed
+
+
+def test_snippet_that_does_nothing_writes_nothing(backend):
+    report = sweep(Function("idle", "NOP", "exp"), backend, range(ONE, ONE + 9)).to_json()
+    assert (report["unwritten"]["count"], report["max_ulp"], report["passed"]) == (9, None, False)
 
 
 def test_result_that_looks_unwritten_is_not(backend):
@@ -195,6 +208,11 @@ def test_evaluate_keeps_the_shape(backend):
 def test_evaluate_takes_only_bits(inputs):
     with pytest.raises(SassError, match="32-bit patterns"):
         evaluate("mufu.ex2", inputs)
+
+
+def test_snippet_may_set_its_own_control_bits(backend):
+    function = Function("mine", "[B------:R-:W0:-:S01] MUFU.EX2 y, x ;")
+    assert floats(evaluate(function, [bits(3)], backend)) == [8]
 
 
 def test_error_in_a_snippet_names_its_own_line():
