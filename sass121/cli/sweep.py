@@ -73,7 +73,13 @@ def _parsed(parser: Callable[[Any], Callable[[str], Any]]) -> Callable[..., Any]
     callback=_parsed(lambda module: module.parse_range),
     help="Only the inputs with these bits, STOP left out.",
 )
-@click.option("--flushed", is_flag=True, help="Subnormal inputs and results may count as zeros.")
+@click.option("--flushed", "flushes", is_flag=True, help="Subnormals may count as zeros.")
+@click.option(
+    "--ignore-specials",
+    "ignores_specials",
+    is_flag=True,
+    help="Report wrong NaNs, infinities and zeros, but let the bound pass.",
+)
 @click.option("--parity-only", is_flag=True, help="Take the digests, and skip the reference.")
 @click.option(
     "--against",
@@ -207,7 +213,7 @@ def _print(reports: list["Report"], as_json: bool) -> None:
 
 
 def _select(
-    names: tuple[str, ...], cuda: tuple[str, ...], flushed: bool, parity_only: bool, **fields: Any
+    names: tuple[str, ...], cuda: tuple[str, ...], parity_only: bool, **fields: Any
 ) -> list["Function"]:
     from sass121.numerics import Function
     from sass121.numerics.catalog import select_functions
@@ -217,7 +223,7 @@ def _select(
         raise click.UsageError("--parity-only takes no --reference and no --bound")
     functions = [function for name in names for function in select_functions(name)]
     functions += map(Function.from_cuda, cuda)
-    changes = {name: value for name, value in {**fields, "flushes": flushed}.items() if value}
+    changes = {name: value for name, value in fields.items() if value}
     changes |= {"is_right": None} if "reference" in changes else {}
     return [
         without_reference(f) if parity_only else f

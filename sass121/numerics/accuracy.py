@@ -82,7 +82,8 @@ class _Assessment:
         misrounded = self._count_misrounded()
         worst = {metric: self._worst(metric, metric) for metric in METRICS}
         checks = [self._check(bound, worst, misrounded) for bound in self._function.bounds]
-        wrong = [kind.wrong.first for kind in kinds.values() if kind.wrong.first is not None]
+        binding = [kinds["ordinary"]] if self._function.ignores_specials else kinds.values()
+        wrong = [kind.wrong.first for kind in binding if kind.wrong.first is not None]
         return Accuracy(
             misrounded,
             min(wrong, default=None),

@@ -18,7 +18,11 @@ Metric = Literal["ulp", "relative", "absolute"]
 METRICS: tuple[Metric, ...] = ("ulp", "relative", "absolute")
 
 _SIGN, _INFINITY = 0x80000000, 0x7F800000
-_HEADER = re.compile(r"\s*(?://|#)\s*(reference|bound|domain|subnormals):\s*(.*?)\s*")
+_HEADER = re.compile(r"\s*(?://|#)\s*(reference|bound|domain|subnormals|specials):\s*(.*?)\s*")
+_SWITCHES = {
+    "subnormals": ("flushes", ("kept", "flushed")),
+    "specials": ("ignores_specials", ("checked", "ignored")),
+}
 
 
 def float_of(bits: int) -> float:
@@ -130,6 +134,7 @@ class Function:
     is_right: Callable[[Lanes, Lanes], Lanes] | None = None  # of x and y, in place of a reference
     chips: tuple[str, ...] = ("sm_121", "sm_90")  # the targets that have its instructions
     path: Path | None = None  # where its includes start from
+    ignores_specials: bool = False  # wrong special values are reported, and fail no bound
     language: Literal["sass", "cuda"] = "sass"
 
     @classmethod
@@ -178,7 +183,8 @@ def _set_field(fields: dict[str, Any], key: str, value: str) -> None:
             fields["bounds"] = (*fields.get("bounds", ()), Bound.parse(value))
         case "domain":
             fields["domain"] = Interval.parse(value)
-        case _ if value in ("flushed", "kept"):
-            fields["flushes"] = value == "flushed"
         case _:
-            raise SassError(f"subnormals are `flushed` or `kept`, not {value!r}")
+            name, choices = _SWITCHES[key]
+            if value not in choices:
+                raise SassError(f"{key} are {' or '.join(choices)}, not {value!r}")
+            fields[name] = value == choices[1]

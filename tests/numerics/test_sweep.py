@@ -102,6 +102,8 @@ def test_special_values_are_counted_apart(backend):
         "nan": (4, Faults(4, 0x7F800001)),
     }
     assert report.accuracy.misrounded == 8 and not report.passed
+    lenient = replace(saturating, ignores_specials=True)
+    assert sweep(lenient, backend, range(0x7F7FFFFD, 0x7F800005)).passed
 
 
 def test_bound_on_an_interval_ignores_other_inputs(backend):
