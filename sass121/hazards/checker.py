@@ -2,7 +2,7 @@
 
 from collections.abc import Iterator
 
-from sass121.bits import WORD_BYTES, set_bits
+from sass121.bits import WORD_BYTES
 from sass121.hazards.code import Code, Finding, Severity
 from sass121.hazards.effects import GROUP_COUNTER, lowest_register
 from sass121.hazards.measured import Measured
@@ -10,7 +10,7 @@ from sass121.hazards.pending import SCOREBOARD_DELAY, Conflict, Tracer
 from sass121.hazards.program import Program
 from sass121.hazards.rules import broken_rules
 from sass121.hazards.timed import Dependence, cycles_of, dependences, latency_of
-from sass121.isa.control import MAX_STALL, SCOREBOARDS
+from sass121.isa.control import MAX_STALL
 
 # The name of each hazard, what the later instruction does, and what the earlier one does.
 _HAZARDS = {
@@ -67,36 +67,35 @@ def _missing_waits(program: Program) -> Iterator[Finding]:
         if effects.unit.timing != "fixed":
             for of_results in (True, False):
                 for conflict in tracer.conflicts(first, of_results):
-                    yield _wait_finding(program, conflict)
+                    yield _wait_finding(program, conflict, tracer.scoreboard_for(conflict))
 
 
-def _wait_finding(program: Program, conflict: Conflict) -> Finding:
+def _wait_finding(program: Program, conflict: Conflict, scoreboard: int | None) -> Finding:
     kind, later_does, earlier_does = _HAZARDS[conflict.hazard]
     register = lowest_register(conflict.mask)
+    if conflict.second in program.handovers:
+        later_does = "goes to code that may use"
     message = (
         f"{program.quote(conflict.second)} {later_does} {register} while "
         f"{program.quote(conflict.first)} may have yet to {earlier_does} it: "
-        f"{_mend_wait(program, conflict)}"
+        f"{_mend_wait(program, conflict, scoreboard)}"
     )
     severity = _severity(program, conflict.first)
     return program.finding(severity, kind, conflict.second, message, conflict.first, register)
 
 
-def _mend_wait(program: Program, conflict: Conflict) -> str:
+def _mend_wait(program: Program, conflict: Conflict, scoreboard: int | None) -> str:
     first, second, previous = (
         f"{index * WORD_BYTES:#06x}"
         for index in (conflict.first, conflict.second, conflict.previous)
     )
     if conflict.too_soon:
-        return f"raise the stall at {previous} to {SCOREBOARD_DELAY}, so that the wait sees its scoreboard"
+        return f"raise the stall at {previous} to {SCOREBOARD_DELAY}, or the wait comes too soon"
     if program.effects[conflict.first].unit.timing == "group":
         flag = "" if conflict.cover >> GROUP_COUNTER else "end its group with gsb0, and "
         return f"{flag}put WARPGROUP.DEPBAR.LE gsb0, 0x0 before {second}"
-    control = program.controls[conflict.first]
-    own = (control.read_scoreboard if conflict.hazard == "war" else None, control.write_scoreboard)
-    covering = [n for n in (*own, *set_bits(conflict.cover)) if n is not None and n < SCOREBOARDS]
-    if covering:
-        return f"wait for scoreboard {covering[0]} at {second}"
+    if scoreboard is not None:
+        return f"wait for scoreboard {scoreboard} at {second}"
     kind = "read" if conflict.hazard == "war" else "write"
     return f"set a {kind} scoreboard at {first}, and wait for it at {second}"
 

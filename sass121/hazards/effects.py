@@ -14,6 +14,8 @@ from sass121.isa.model import Form
 _FIRST_BIT = {"P": 0, "UP": 8, "R": 16, "UR": 336}
 GENERAL_REGISTERS = (1 << _FIRST_BIT["UR"]) - (1 << _FIRST_BIT["R"])
 UNIFORM_REGISTERS = (1 << 256) - 1 << _FIRST_BIT["UR"]
+ALL_REGISTERS = (1 << _FIRST_BIT["UR"] + 256) - 1
+_UNIFORM = UNIFORM_REGISTERS | 0xFF << _FIRST_BIT["UP"]
 GROUP_COUNTER = SCOREBOARDS  # gsb0 is counted as one more scoreboard
 _ACCUMULATOR = 2  # among the general registers that a tensor instruction reads
 _TRANSFERS = {
@@ -79,6 +81,12 @@ class Effects:
                 self.read_horizon = horizon
             if file in self.unit.late:
                 self.late_reads |= mask
+
+    @property
+    def lasting_guard(self) -> int:
+        """The guard, if it still tells afterwards which threads the instruction touched."""
+        is_warp_wide = self.writes & _UNIFORM and not abs(self.guard) & _UNIFORM
+        return 0 if is_warp_wide or self.writes & abs(self.guard) else self.guard
 
     def forbids(self, trait: str) -> bool:
         return self.form is not None and trait in self.form.traits

@@ -54,7 +54,13 @@ def _stands_for(units: Units, name: str, opcode: str) -> bool:
 def measured_document(arch: str, device: str, rows: Iterable[Mapping[str, Any]]) -> dict[str, Any]:
     """What `load_latencies` reads. A row has a writer, a reader, cycles and perhaps a file."""
     latencies = [dict(row) for row in rows]
-    return dict(format=FORMAT, version=VERSION, arch=arch, device=device, latencies=latencies)
+    return {
+        "format": FORMAT,
+        "version": VERSION,
+        "arch": arch,
+        "device": device,
+        "latencies": latencies,
+    }
 
 
 def load_latencies(path: str | Path) -> Measured:

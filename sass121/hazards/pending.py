@@ -6,11 +6,13 @@ queue that keeps its order.
 """
 
 from collections.abc import Iterator
+from dataclasses import replace
 from functools import cached_property
 from typing import NamedTuple
 
-from sass121.hazards.effects import GROUP_COUNTER, Effects
+from sass121.hazards.effects import ALL_REGISTERS, GROUP_COUNTER, Drain, Effects
 from sass121.hazards.program import OUTSIDE, Calls, Program
+from sass121.isa.control import SCOREBOARDS
 
 # A scoreboard rises a cycle after its instruction issues, so the very next cycle cannot see it.
 SCOREBOARD_DELAY = 2
@@ -45,6 +47,10 @@ class Tracer:
 
     def __init__(self, program: Program) -> None:
         self.program = program
+        self.effects = list(program.effects)
+        for index in program.handovers:
+            # Code that we cannot see may do anything to any register.
+            self.effects[index] = replace(self.effects[index], writes=ALL_REGISTERS)
         drains = [effects.drain for effects in program.effects if effects.drain]
         # Counting beyond the largest DEPBAR would tell nothing, and never end in a loop.
         self._count_limit = max((d.allowed + 1 for d in drains if d.allowed is not None), default=0)
@@ -58,9 +64,8 @@ class Tracer:
         if not live:
             return
         cover = self._counted_on(first, of_results)
-        guard = 0 if effects.writes & abs(effects.guard) else effects.guard
         counts, unrisen = self._count(0, cover), self._unrisen(first, cover)
-        states = [_State(first + 1, first, live, cover, unrisen, counts, guard, ())]
+        states = [_State(first + 1, first, live, cover, unrisen, counts, effects.lasting_guard, ())]
         followed: dict[tuple[object, ...], int] = {}
         while states:
             for found in self._follow(first, of_results, states.pop()):
@@ -76,7 +81,7 @@ class Tracer:
     def _follow(self, first: int, of_results: bool, state: _State) -> Iterator[Conflict | _State]:
         """The conflicts up to the next transfer of control, then the states after it."""
         program = self.program
-        every, controls, unit = program.effects, program.controls, program.effects[first].unit
+        every, controls, unit = self.effects, program.controls, self.effects[first].unit
         written = every[first].writes & state.live
         queue = unit.results if of_results else unit.sources
         start, previous, live, cover, unrisen, counts, guard, calls = state
@@ -85,12 +90,11 @@ class Tracer:
             waited = controls[index].wait_mask & cover
             if waited & ~unrisen:
                 return
-            is_behind = queue and queue == (
-                later.unit.results if of_results else later.unit.sources
-            )
+            its_queue = later.unit.results if of_results else later.unit.sources
+            is_behind = queue is not None and queue == its_queue
             touched = live & (later.writes | later.reads & written if written else later.writes)
             if touched and not (guard and guard == -later.guard):
-                hazard, mask = _hazard(later, touched, written, bool(is_behind))
+                hazard, mask = _hazard(later, touched, written, is_behind)
                 if mask:
                     yield Conflict(hazard, mask, first, index, cover, previous, waited)
                     if controls[index].wait_mask & cover & ~unrisen:
@@ -99,7 +103,7 @@ class Tracer:
                     live &= ~(mask | later.writes)
                     if not live:
                         return
-            if later.drain and self._is_drained(later, cover, counts):
+            if later.drain and _is_drained(later.drain, cover, counts):
                 return
             unrisen = 0
             if is_behind and (added := self._counted_on(index, of_results)):
@@ -113,6 +117,14 @@ class Tracer:
                         yield _State(step, index, live, cover, 0, counts, guard, deeper)
                 return
             previous = index
+
+    def scoreboard_for(self, conflict: Conflict) -> int | None:
+        """The one to wait for: the instruction's own, else one of those behind it."""
+        control = self.program.controls[conflict.first]
+        early = control.read_scoreboard if conflict.hazard == "war" else None
+        choices = (early, control.write_scoreboard, control.read_scoreboard, *range(SCOREBOARDS))
+        usable = (n for n in choices if n is not None and n < SCOREBOARDS)
+        return next((n for n in usable if conflict.cover >> n & 1), None)
 
     def _counted_on(self, index: int, of_results: bool) -> int:
         """The scoreboards that stay raised until an instruction has written, or has read."""
@@ -134,14 +146,6 @@ class Tracer:
                     counts += 1 << _COUNT_BITS * counter
         return counts
 
-    @staticmethod
-    def _is_drained(effects: Effects, cover: int, counts: int) -> bool:
-        assert effects.drain is not None
-        emptied, counter, allowed = effects.drain
-        return bool(emptied & cover) or (
-            allowed is not None and _count_of(counts, counter) > allowed
-        )
-
     @cached_property
     def _ahead(self) -> tuple[list[int], list[int]]:
         """No less than the registers touched, and those written, from each instruction on."""
@@ -149,7 +153,7 @@ class Tracer:
         touched, written = [0] * (program.size + 1), [0] * (program.size + 1)
         earliest = list(range(program.size + 1))
         for index in reversed(range(program.size)):
-            effects = program.effects[index]
+            effects = self.effects[index]
             written[index] = written[index + 1] | effects.writes
             touched[index] = touched[index + 1] | effects.writes | effects.reads
             earliest[index] = min(earliest[index + 1], index)
@@ -161,6 +165,12 @@ class Tracer:
         for index in range(program.size):
             earliest[index] = earliest[earliest[index]]
         return [touched[n] for n in earliest], [written[n] for n in earliest]
+
+
+def _is_drained(drain: Drain, cover: int, counts: int) -> bool:
+    if drain.allowed is not None and _count_of(counts, drain.counter) > drain.allowed:
+        return True
+    return bool(drain.emptied & cover)
 
 
 def _count_of(counts: int, counter: int) -> int:

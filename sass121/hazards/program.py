@@ -1,23 +1,21 @@
 """Code as a control-flow graph of instructions, with the control bits that may yet change."""
 
 from collections.abc import Iterable, Iterator
-from functools import cache, cached_property, lru_cache
+from functools import cache, cached_property
 
 from sass121.bits import WORD_BYTES, format_word
-from sass121.codec import Codec, get_codec
-from sass121.errors import InstructionError, SassError
+from sass121.codec import get_codec
+from sass121.errors import SassError
 from sass121.hazards.code import Code, Finding, Severity
-from sass121.hazards.effects import Effects, effects_of
-from sass121.hazards.latencies import Model, get_model
+from sass121.hazards.decoding import get_decoder, plain
+from sass121.hazards.effects import Effects
+from sass121.hazards.latencies import get_model
 from sass121.hazards.measured import Measured
-from sass121.isa.control import CONTROL_MASK, CONTROL_SHIFT, REUSE_MASK, Control
+from sass121.isa.control import CONTROL_MASK, CONTROL_SHIFT, Control
 from sass121.isa.targets import get_target
 
 OUTSIDE = -1  # where control goes when it leaves for code that we cannot see
 _CALL_DEPTH = 6  # deeper returns go to every caller
-_CACHED_INSTRUCTIONS = 100_000
-_TIMELESS = ~(CONTROL_MASK | REUSE_MASK)
-_PLAIN_CONTROL = Control(yields=False, stall=1).bits  # legal on every form
 
 Calls = tuple[int, ...]  # the instructions to return to, innermost last
 
@@ -31,10 +29,10 @@ class Program:
             raise SassError(f"latencies measured on {measured.arch} do not hold for {code.arch}")
         self.code = code
         self.measured = measured
-        self.codec = codec = get_codec(code.arch)
-        self.model = model = get_model(tag)
+        self.codec = get_codec(code.arch)
+        self.model = get_model(tag)
         self.size = len(code.words)
-        self.effects = [_effects(word & _TIMELESS, codec, model) for word in code.words]
+        self.effects = list(map(get_decoder(self.codec, self.model).effects, code.words))
         self.controls = [_control((word & CONTROL_MASK) >> CONTROL_SHIFT) for word in code.words]
         self.entries = [n for n in map(self.index_at, code.entries) if n is not None]
         self.stray_targets: dict[int, int] = {}  # addresses at which no instruction starts
@@ -53,7 +51,7 @@ class Program:
         word, address = self.code.words[index], index * WORD_BYTES
         text = f".raw 0x{format_word(word)}"
         if self.effects[index].opcode:
-            text = self.codec.text(word & _TIMELESS | _PLAIN_CONTROL, address)
+            text = self.codec.text(plain(word), address)
         return f"`{text}` at {address:#06x}"
 
     def finding(
@@ -106,9 +104,16 @@ class Program:
                 index += 1
         return seen
 
-    def leaves(self, index: int) -> bool:
-        """Whether an instruction may hand control to code that we cannot see."""
-        return any(step == OUTSIDE for step, _ in self.successors(index))
+    @cached_property
+    def exits(self) -> set[int]:
+        """The instructions that may pass control to code that we cannot see."""
+        transfers = (index for index, effects in enumerate(self.effects) if effects.transfer)
+        return {n for n in transfers if any(step == OUTSIDE for step, _ in self.successors(n))}
+
+    @cached_property
+    def handovers(self) -> set[int]:
+        """Those that are calls or returns, where the convention is that nothing is in flight."""
+        return {index for index in self.exits if self.effects[index].transfer != "jump"}
 
     @cached_property
     def longest_horizon(self) -> int:
@@ -116,7 +121,7 @@ class Program:
 
     @cached_property
     def padding(self) -> int:
-        """Where the code ends, and the branch to itself and the NOPs that fill its section start."""
+        """The end of the code, where a branch to itself and the NOPs that fill a section start."""
         index = self.size - 1
         while index >= 0 and self.effects[index].opcode == "NOP":
             index -= 1
@@ -140,8 +145,7 @@ class Program:
         return [OUTSIDE if target is None else target for target in found.values()]
 
     def _named_target(self, index: int) -> int | None:
-        word = self.code.words[index] & _TIMELESS | _PLAIN_CONTROL
-        return self.codec.target_of(word, index * WORD_BYTES)
+        return self.codec.target_of(plain(self.code.words[index]), index * WORD_BYTES)
 
     def _guess_targets(self, effects: Effects) -> list[int]:
         """A call through a pointer may reach any subroutine, and a jump any code not run into."""
@@ -180,14 +184,6 @@ class Program:
         for index, targets in self.targets.items():
             if self.effects[index].transfer == "call":
                 yield from ((index, target) for target in targets if target != OUTSIDE)
-
-
-@lru_cache(maxsize=_CACHED_INSTRUCTIONS)
-def _effects(word: int, codec: Codec, model: Model) -> Effects:
-    try:
-        return effects_of(codec.decode(word | _PLAIN_CONTROL), model)
-    except InstructionError:
-        return Effects(model.units.unknown)
 
 
 @cache

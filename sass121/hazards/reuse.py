@@ -38,7 +38,7 @@ def _judge(program: Program, index: int, bit: int, mask: int) -> Finding | None:
 
 
 def _stale_read(program: Program, first: int, bit: int, mask: int) -> tuple[int, int] | None:
-    """The next reader in the slot, and a writer before it, if the kept value can last until then."""
+    """The next reader in the slot and a writer before it, if the kept value lasts that long."""
     writer = None
     for index in range(first, program.size - 1):
         effects = program.effects[index]

@@ -44,7 +44,7 @@ def schedule(
 
 
 def reschedule(code: Code, latencies: Measured | None = None) -> list[int]:
-    """All control bits anew, with the reuse flags that are right. Refused unless the result checks."""
+    """All control bits anew, keeping the reuse flags that are right. The result must check."""
     # A flag beside a yield does nothing, and must not come to life in the new schedule.
     words = [word if word & NO_YIELD_BIT else word & ~REUSE_MASK for word in code.words]
     words = schedule(code._replace(words=words), (), latencies)
@@ -64,7 +64,7 @@ def _least_cycles(program: Program, index: int) -> int:
     effects, control = program.effects[index], program.controls[index]
     if index >= program.padding:
         return DRAINED
-    if effects.transfer and program.leaves(index):
+    if index in program.exits:
         return MAX_STALL if program.longest_horizon <= MAX_STALL + 1 else DRAINED
     cycles = effects.unit.stall or DRAINED
     if index + 1 == program.size:

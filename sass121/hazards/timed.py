@@ -40,7 +40,7 @@ def _follow(
     every, size = program.effects, program.size
     earlier = every[first]
     seen: set[tuple[int, int, int, int, Calls]] = set()
-    guard = 0 if earlier.writes & abs(earlier.guard) else earlier.guard
+    guard = earlier.guard and earlier.lasting_guard
     paths: list[tuple[int, int, int, int, Calls, tuple[int, ...]]] = [
         (index, cycles[first], earlier.writes, guard, calls, (first,))
         for index, calls in program.successors(first)

@@ -26,12 +26,12 @@ def compile_corpus(arch="sm_90a", options=()):
 class Harness:
     """Runs kernels on three inputs, and on grids from one block to several that fill the GPU."""
 
-    def __init__(self, device):
+    def __init__(self, device, cases=3):
         self.device = device
         filling = (
             device.limits.multiprocessors * device.limits.threads_per_multiprocessor // THREADS
         )
-        grids = (1, filling, 3 * filling + 1)
+        grids = (1, filling, 3 * filling + 1)[:cases]
         self.cases = [(device.upload(_random_words(seed)), grid) for seed, grid in enumerate(grids)]
         self.out = device.allocate(16 * THREADS * max(grids))
 

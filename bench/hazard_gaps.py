@@ -1,0 +1,110 @@
+"""Mine the least gaps between dependent instructions from vendor code.
+
+    python bench/hazard_gaps.py [--write] [--sample N] [FILE...]
+
+FILE is a cubin or a library; the default is nvJPEG. Without --write, this lists where the code goes
+below the latency model. With it, sass121/hazards/data/vendor-*.txt are made anew from these files.
+"""
+
+import argparse
+import math
+import random
+from collections.abc import Iterable, Iterator
+from pathlib import Path
+
+from sass121.bits import WORD_BYTES
+from sass121.cubin import Function, load
+from sass121.files import read_bytes, write_atomically
+from sass121.hazards import Code
+from sass121.hazards.datafile import DATA_FOLDER, VERSION_LINE
+from sass121.hazards.latencies import Cell, VendorGap, get_model
+from sass121.hazards.program import Program
+from sass121.hazards.timed import cycles_of, dependences
+from sass121.isa.targets import TABLE_TAGS
+from sass121.toolkit.libraries import find_library
+
+HEADER = """{version}
+# The least gaps that NVIDIA's compiler leaves between two instructions that share a register.
+# Made by bench/hazard_gaps.py from {instructions:,} instructions of: {sources}.
+#
+# Each line has the earlier role, the later role, the least gap, the pairs seen close together, and
+# how many of them had the least gap with nothing but fillers between them.
+"""
+
+
+class Gaps:
+    """What the code of one target has shown so far."""
+
+    def __init__(self, tag: str) -> None:
+        self.tag = tag
+        self.instructions = 0
+        self.cells: dict[Cell, VendorGap] = {}
+
+    def add(self, code: Code) -> None:
+        program = Program(code)
+        self.instructions += program.size
+        for cell, _, path, _, gap in dependences(program, cycles_of(program)):
+            least, pairs, adjacent = self.cells.get(cell, (gap, 0, 0))
+            if gap < least:
+                least, adjacent = gap, 0
+            if gap == least:
+                adjacent += not any(
+                    program.effects[n].accesses or program.effects[n].transfer for n in path[1:]
+                )
+            self.cells[cell] = VendorGap(least, pairs + 1, adjacent)
+
+    def text(self, sources: Iterable[str]) -> str:
+        names = ", ".join(sorted(set(sources)))
+        lines = [HEADER.format(version=VERSION_LINE, instructions=self.instructions, sources=names)]
+        heading = None
+        for cell, gap in sorted(self.cells.items()):
+            # Only a read can raise a figure. For the others, a gap counts if it lowers one.
+            if cell.hazard == "raw" or gap.least < get_model(self.tag).published(cell)[0]:
+                if heading != cell[:2]:
+                    heading = cell[:2]
+                    lines.append(f"gaps {cell.hazard} {cell.file}")
+                lines.append(
+                    f"  {cell.first:<11} {cell.second:<16} {gap[0]:2} {gap[1]:8} {gap[2]:7}"
+                )
+        return "\n".join(lines) + "\n"
+
+    def below_model(self) -> list[str]:
+        model = get_model(self.tag)
+        return [
+            f"{self.tag} {' '.join(cell)}: {gap.least}, below {model.latency(cell).least}"
+            for cell, gap in sorted(self.cells.items())
+            if gap.least < model.latency(cell).least
+        ]
+
+
+def sample(functions: list[Function], instructions: int | None) -> Iterator[Function]:
+    left = math.inf if instructions is None else instructions * WORD_BYTES
+    for function in random.Random(0).sample(functions, len(functions)):
+        if left > 0:
+            left -= len(function.code)
+            yield function
+
+
+def main() -> None:
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("files", nargs="*", type=Path)
+    parser.add_argument("--write", action="store_true")
+    parser.add_argument("--sample", type=int, help="about how many instructions to take a cubin")
+    options = parser.parse_args()
+    files = options.files or [find_library("nvjpeg")]
+    mined = {tag: Gaps(tag) for tag in TABLE_TAGS}
+    for path in files:
+        for image in load(read_bytes(path), str(path)):
+            for function in sample(image.functions, options.sample):
+                mined[image.target.tables].add(Code.of(function, image.target))
+    for tag, gaps in mined.items():
+        print(f"{tag}: {gaps.instructions:,} instructions, {len(gaps.cells)} kinds of pair")
+        if options.write and gaps.cells:
+            sources = (path.name.partition(".")[0] for path in files)
+            write_atomically(DATA_FOLDER / f"vendor-{tag}.txt", gaps.text(sources))
+        else:
+            print(*gaps.below_model() or ["no gap is below the model"], sep="\n")
+
+
+if __name__ == "__main__":
+    main()

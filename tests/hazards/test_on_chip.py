@@ -1,0 +1,46 @@
+"""The chip as the judge. Without one, its recorded verdicts stand in."""
+
+import json
+
+import pytest
+
+from sass121.bits import WORD_BYTES
+from sass121.cubin import read_cubin
+from sass121.files import data_path
+from sass121.hazards import Code
+from tests.hazards import chip_judge
+from tests.kernels.corpus import Harness, compile_corpus
+
+
+def test_every_shortened_stall_that_changed_the_chips_result_is_flagged():
+    record = json.loads(data_path("golden", "hazards", "shortened-stalls.json").read_text())
+    assert record["version"] == chip_judge.RECORD_VERSION
+    cubin, judged = read_cubin(compile_corpus("sm_90a")), 0
+    for name, entry in record["changed"].items():
+        assert chip_judge.digest(cubin.kernel(name)) == entry["code"], f"record {name} again"
+        code = Code.of(cubin.kernel(name), cubin.target)
+        for address, stall in (cut.split("=") for cut in entry["cuts"].split()):
+            cut = chip_judge.with_stall(code, int(address, 16) // WORD_BYTES, int(stall))
+            assert chip_judge.is_flagged(cut), (name, address, stall)
+            judged += 1
+    assert judged > 500
+
+
+@pytest.fixture
+def hopper(device):
+    if device.arch != "sm_90":
+        pytest.skip("the corpus is judged on sm_90")
+    return device
+
+
+@pytest.mark.gpu
+@pytest.mark.parametrize("options", chip_judge.BUILDS)
+def test_rescheduled_kernels_give_the_same_bytes(hopper, options):
+    differing, count = chip_judge.differing_after_rescheduling(Harness(hopper), options)
+    assert differing == [] and count >= 50
+
+
+@pytest.mark.gpu
+def test_no_stall_that_check_passes_changes_a_result(hopper):
+    _, outcomes = chip_judge.judge_cuts(hopper, step=5)
+    assert outcomes["changed, flagged"] > 50 and "changed, passed" not in outcomes
