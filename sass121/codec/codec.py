@@ -135,7 +135,7 @@ class Codec:
         for field, value in syntax.hidden_bits:
             changed = field.replace(changed, value)
         try:
-            texts = {self._decoder.read(each, address)[1] for each in (word, changed)}
+            texts = {self.form_of(w).show(visible(w), address, True) for w in (word, changed)}
         except InstructionError as error:
             raise InstructionError(f"with these hidden bits, {error}", at) from None
         if len(texts) > 1 or (word ^ changed) & CONTROL_MASK:

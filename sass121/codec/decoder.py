@@ -95,7 +95,7 @@ class Layout:
             if text is None and (text := piece.show(word, address)) is None:
                 return None
             operands += text
-        return self.with_alias(join_text(head, operands), word)
+        return join_text(head, operands)
 
     def with_alias(self, text: str, word: int) -> str:
         for alias in self.aliases:
@@ -145,7 +145,7 @@ class Decoder:
                 if word & (CONTROL_MASK | REUSE_MASK) not in layout.legal_controls:
                     _require_legal_control(form, word)
                     layout.legal_controls.add(word & (CONTROL_MASK | REUSE_MASK))
-                return layout, text
+                return layout, layout.with_alias(text, word) if layout.aliases else text
         names = " or ".join(sorted({layout.form.mnemonic for layout in self.layouts(word)}))
         reason = f"it is no valid form of {names}" if names else "its opcode is unknown"
         raise InstructionError(f"cannot decode {format_word(word)} for {self._table.tag}: {reason}")

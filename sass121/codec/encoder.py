@@ -138,10 +138,11 @@ class Encoder:
 
     def _make_plans(self, head: HeadSyntax, operands: Sequence[OperandSyntax]) -> list[_Plan]:
         """nvdisasm's own spellings come first, then those that leave out an unused carry."""
+        guards = [head.guard] if head.guard else []
         candidates = [
             (form, modifiers)
             for form, modifiers in self.forms_spelled(head)
-            if head.guard is None or (form.guard and any(align([form.guard], [head.guard])))
+            if any(True for _ in align([form.guard] if form.guard else [], guards))
         ]
         plans = [
             self._plan(form, modifiers, places, head)

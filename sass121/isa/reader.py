@@ -180,7 +180,10 @@ def read_alias(line: str) -> Alias:
     match = re.fullmatch(r"alias\s+(\w+)\s+\.(\w+)\s+(\S+)\s+(.*)", line)
     if match is None:
         raise SassError("an alias reads: alias MNEMONIC .MODIFIER OPCODE|OPCODE BITS=VALUE|VALUE")
-    conditions = ((field, frozenset(values)) for field, values in map(_condition, match[4].split()))
+    conditions = []
+    for text in match[4].split():
+        field, values = _condition(text.replace("!=", "="))
+        conditions.append((field, frozenset(values), "!=" not in text))
     opcodes = frozenset(map(read_opcode, match[3].split("|")))
     return Alias(match[1], match[2], opcodes, tuple(conditions))
 

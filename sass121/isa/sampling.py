@@ -21,7 +21,10 @@ def special_values(number: Number) -> list[int]:
         return [
             (sign | bits) >> number.shift for sign in (0, layout.sign_bit) for bits in magnitudes
         ]
-    return [0, 1, size // 2, size - 2, size - 1]
+    if number.kind != "u":
+        return [0, 1, size // 2, *range(size - 4, size)]
+    # A mask tends to be hidden when it is full, whatever the width of its field.
+    return [*((1 << width) - 1 for width in range(number.field.width + 1)), size // 2]
 
 
 def random_words(form: Form, count: int, chance: random.Random) -> list[int]:

@@ -21,7 +21,8 @@ class Writer:
         self.learn(enums)
         self._mnemonic = ""
         self._slots: dict[str, tuple[str, list[str]]] = {}
-        self._slots = {name: self._parts(term) for name, term in slots.items()}
+        for name, term in slots.items():  # one by one: a slot may be made of earlier ones
+            self._slots[name] = self._parts(term)
         self.new_enums: dict[str, tuple[str | None, ...]] = {}
 
     def learn(self, enums: Mapping[str, Sequence[str | None]]) -> None:

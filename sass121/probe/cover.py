@@ -46,7 +46,7 @@ def cover_words(
             pool = [word for word in found if not is_taken(word)]
         if not pool:
             break
-        form = yield from recover_form(pool[0], scope)
+        form = yield from recover_form(pool, scope)
         if form is None:
             missed.append(pool.pop(0))
             continue

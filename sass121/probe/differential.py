@@ -8,6 +8,7 @@ from typing import NamedTuple
 
 from sass121.bits import WORD_BITS, WORD_BYTES
 from sass121.codec import Codec
+from sass121.codec.decoder import visible
 from sass121.errors import InstructionError
 from sass121.isa.control import CONTROL_MASK, REUSE_MASK, Control
 from sass121.isa.model import OPCODE_FIELD
@@ -85,7 +86,8 @@ def _compare_batch(codec: Codec, words: Sequence[int], comparison: Comparison) -
         elif again == word:
             comparison.identical += 1
         else:
-            changed[index] = again
+            # No text shows a yielding word's reuse bits, and yet they can decide an alias.
+            changed[index] = again | word ^ visible(word)
     if changed:
         # Every word keeps its place, as a branch's text depends on its address.
         others = [changed.get(index, 0) for index in range(max(changed) + 1)]

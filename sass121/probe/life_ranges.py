@@ -9,6 +9,7 @@ from typing import NamedTuple
 from sass121.bits import WORD_BYTES, pack_words
 from sass121.cubin.function import Function
 from sass121.cubin.writer import write_cubin
+from sass121.errors import SassError
 from sass121.isa.targets import get_target
 from sass121.toolkit.programs import run_program
 
@@ -45,20 +46,20 @@ def life_ranges(words: Sequence[int], arch: str) -> list[Uses]:
         path.write_bytes(write_cubin(kernels, target))
         listing = run_program("nvdisasm", "-c", "-lrm", "narrow", path)
     for name, section in re.findall(r"\.section\s+\.text\.k(\d+)(.*?)Legend", listing, re.DOTALL):
-        for address, row in read_rows(section):
+        for address, row in _read_rows(section):
             index = address // WORD_BYTES
             if index < _KERNEL_WORDS and int(name) + index < len(words):
                 uses[int(name) + index] = row
     return uses
 
 
-def read_rows(section: str) -> list[tuple[int, Uses]]:
+def _read_rows(section: str) -> list[tuple[int, Uses]]:
     """Each instruction's address and uses, from the listing of one kernel."""
     lines = section.split("\n")
     header = [line.partition("// |")[2].split("|") for line in lines if "// |" in line][:6]
     ruler = next((cells for cells in header if "#" in "".join(cells)), None)
     if ruler is None:
-        return []
+        raise SassError("nvdisasm printed no life ranges for a probe kernel")
     columns = [
         (_FILES[title.strip()], position, cell.index("#") + 2)
         for position, (title, cell) in enumerate(zip(header[0], ruler, strict=True))

@@ -20,6 +20,7 @@ TEST_WORDS = 250  # for a form with no modifiers; more for each value that it na
 _MAX_TESTS = 25
 _FAILURES_TRACED = 6
 _MAX_MERGED_BITS = 6
+_MAX_EXCLUDED = 8
 
 _TRAIT_PROBES = {
     "nowrite": PROBE_CONTROL._replace(write_scoreboard=0),
@@ -31,9 +32,9 @@ _TRAIT_PROBES = {
 _Piece = Group | tuple[int, Number] | int
 
 
-def recover_form(seed: int, scope: Scope) -> Experiment[Form | None]:
-    """The widest form near the seed that passes the test, or None if there is none."""
-    flips = yield from survey(seed, scope)
+def recover_form(seeds: Sequence[int], scope: Scope) -> Experiment[Form | None]:
+    """The widest form near the first seed that passes the test, or None if there is none."""
+    flips = yield from survey(seeds[0], scope)
     if flips is None:
         return None
     draft = Draft(flips)
@@ -44,7 +45,8 @@ def recover_form(seed: int, scope: Scope) -> Experiment[Form | None]:
         if not _is_right(form, scope, flips.base):
             return None
         count = TEST_WORDS + 12 * sum(len(group.tokens) for group in draft.groups[:12])
-        answers = yield _test_words(form, count, chance)
+        described = [seed for seed in seeds if form.show(seed) is not None][:TEST_WORDS]
+        answers = yield _test_words(form, count, chance) + described
         draft.seen += answers[:TEST_WORDS]
         failures = [answer for answer in answers if not _is_right(form, scope, answer)]
         if not failures:
@@ -184,12 +186,11 @@ def _remedy(
     bits = [piece for piece in pieces if isinstance(piece, int)]
     numbers = [piece for piece in pieces if isinstance(piece, tuple)]
     for cell, number in numbers:
-        stored = number.field.extract(word)
-        if stored in special_values(number) and number.kind not in FLOAT_FORMATS:
-            is_rare = number.field.width > 4 or number.value(word) == number.constant_register
-            if is_rare or not groups:
-                _set_apart(draft, cell, stored, failures)
-                return []
+        is_zero = number.value(word) == max(number.constant_register, 0)
+        is_alone = len(numbers) == len(pieces) and len(number.excluded) < _MAX_EXCLUDED
+        if number.kind not in FLOAT_FORMATS and (is_zero or is_alone):
+            _set_apart(draft, cell, number.field.extract(word), failures)
+            return []
     joint = BitField(sorted([*bits, *(bit for group in groups for bit in group.field.positions)]))
     cells = {group.cell for group in groups}
     can_merge = len(cells) == 1 and not is_flag(*cells) and not joint.mask & REUSE_MASK
@@ -205,10 +206,4 @@ def _remedy(
         del group.tokens[group.field.extract(word)]
     elif bits:
         flips.ignored &= ~(1 << bits[0])
-    elif numbers:
-        cell, number = numbers[0]
-        lower = BitField(number.field.positions[:-1])
-        number = number._replace(field=lower, bias=0, excluded=())
-        old = flips.numbers[cell].value(flips.base.word)
-        flips.numbers[cell] = number._replace(bias=old - number.value(flips.base.word))
     return []

@@ -2,6 +2,7 @@
 
 from collections import defaultdict
 from collections.abc import Callable, Mapping, Sequence
+from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 
 from sass121.bits import format_word
@@ -35,12 +36,9 @@ def recover_tables(
     compiled: Mapping[str, Sequence[int]], report: Callable[[str], object]
 ) -> dict[str, str]:
     """Every table file's text by its name. `compiled` has the compiler's words for each target."""
-    forms: dict[str, list[Form]] = {}
-    families: dict[str, str] = {}
     hints = [word for words in compiled.values() for word in words]
-    for tag in TABLE_TAGS:
-        for mnemonic, entries in Table(tag, shipped_files()).entries.items():
-            families[mnemonic] = Path(entries[0].file).stem
+
+    def recover(tag: str) -> list[Form]:
         report(f"{tag}: scanning the opcode space")
         seeds = [answer.word for answer in _oracle(tag).run(find_opcodes(hints)).values()]
         report(f"{tag}: recovering {len(seeds)} opcodes")
@@ -48,8 +46,16 @@ def recover_tables(
         for word in coverage.missed:
             report(f"{tag}: {_why_missed(word, tag)}")
         report(f"{tag}: reading the life ranges of {len(coverage.forms)} forms")
-        finished = with_usual_bits(with_roles(coverage.forms, tag), compiled[tag])
-        forms[tag] = with_synonyms(finished, tag, compiled[tag])
+        forms = with_usual_bits(with_roles(coverage.forms, tag), compiled[tag])
+        return with_synonyms(forms, tag, compiled[tag])
+
+    families = {
+        mnemonic: Path(entries[0].file).stem
+        for tag in TABLE_TAGS
+        for mnemonic, entries in Table(tag, shipped_files()).entries.items()
+    }
+    with ThreadPoolExecutor() as threads:  # most of the time goes to waiting for nvdisasm
+        forms = dict(zip(TABLE_TAGS, threads.map(recover, TABLE_TAGS), strict=True))
     return render_tables(forms, families)
 
 

@@ -86,24 +86,24 @@ def _studies(form: Form) -> Iterator[_Study]:
             wishes = [_ASIDE[number.kind], number.constant_register][
                 :: 1 if term is form.guard else -1
             ]
-            bases = [_with_register(word, number, wishes) for word in bases]
+            bases = [_with_register(word, form, number, wishes) for word in bases]
     for term, number in registers:
         if term is not form.guard:
             first = [_FIRST_TRACKED_UNIFORM if number.kind == "UR" else 0]
-            yield _Study(form, term, number, [_with_register(w, number, first) for w in bases])
+            yield _Study(form, term, number, [_with_register(w, form, number, first) for w in bases])
 
 
-def _with_register(word: int, number: Number, wishes: Sequence[int]) -> int:
+def _with_register(word: int, form: Form, number: Number, wishes: Sequence[int]) -> int:
     """The first of these register numbers that the field can hold, else its lowest."""
-    options = _registers(number)
+    options = _registers(number, tuple(p for p in form.pieces if p.field == number.field))
     bits = options[next((wish for wish in wishes if wish in options), min(options))]
     return word & ~number.field.mask | bits
 
 
 @cache
-def _registers(number: Number) -> dict[int, int]:
+def _registers(number: Number, sharing: tuple[Number | Choice, ...]) -> dict[int, int]:
     placed = map(number.field.place, range(1 << number.field.width))
-    return {number.value(bits): bits for bits in placed if number.allows(bits)}
+    return {number.value(bits): bits for bits in placed if all(p.allows(bits) for p in sharing)}
 
 
 def _selecting_pieces(study: _Study) -> list[Choice | Number]:
