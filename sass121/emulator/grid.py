@@ -10,7 +10,6 @@ from sass121.codec import Instruction, get_codec
 from sass121.cubin import RESERVED_SHARED_BYTES, Cubin, Function, elf
 from sass121.emulator.memory import (
     LOCAL_WINDOW,
-    SHARED_WINDOW,
     STACK_TOP,
     Array,
     ConstantBank,
@@ -24,8 +23,9 @@ Triple = tuple[int, int, int]
 _DEFAULT_STACK_BYTES = 1024  # what the driver gives a thread, for calls of unknown depth
 _DESCRIPTOR = 0x1000_0000_0000_0000
 _ABSOLUTE_ADDRESS = 2  # the relocation that stores a symbol's 64-bit address
-# Where ptxas 13.0 reads the generic address of local memory, and the size of dynamic shared memory.
-_DRIVER_OFFSETS = {"sm_90": (0x20, 0x2C), "sm_121": (0x2F8, 0x2AC)}
+# Where ptxas 13.0 reads the grid's size, the generic address of local memory, and the size of
+# dynamic shared memory.
+_DRIVER_OFFSETS = {"sm_90": (0xC, 0x20, 0x2C), "sm_121": (0x370, 0x2F8, 0x2AC)}
 
 
 class Grid:
@@ -69,13 +69,11 @@ class Grid:
 
     def _driver_bank(self, dynamic_shared: int) -> ConstantBank:
         bank, target = ConstantBank(0), self.target
-        local_window, shared_size = _DRIVER_OFFSETS[target.tables]
-        windows = struct.pack("<2Q", SHARED_WINDOW << 32, LOCAL_WINDOW << 32)
-        bank.define(local_window - 8, windows)
+        grid_size, local_window, shared_size = _DRIVER_OFFSETS[target.tables]
+        bank.define(local_window, struct.pack("<Q", LOCAL_WINDOW << 32))
         bank.define(shared_size, struct.pack("<I", dynamic_shared))
-        block, grid = struct.pack("<3I", *self.block), struct.pack("<3I", *self.size)
-        bank.define(target.block_size_offset, block)
-        bank.define(target.block_size_offset + (12 if target.tables == "sm_90" else 16), grid)
+        bank.define(target.block_size_offset, struct.pack("<3I", *self.block))
+        bank.define(grid_size, struct.pack("<3I", *self.size))
         bank.define(target.stack_pointer_offset, struct.pack("<I", STACK_TOP))
         bank.define(target.descriptor_offset, struct.pack("<Q", _DESCRIPTOR))
         return bank

@@ -145,7 +145,9 @@ class Operation:
         elif format == DOUBLE and operand.kind == "float" and not operand.value >> 32:
             bits = bits << 32  # only the high word is stored
         signed = with_sign(operand, bits, format)
-        return where(format.is_nan(bits), bits, signed) if spares_nan or format == DOUBLE else signed
+        return (
+            where(format.is_nan(bits), bits, signed) if spares_nan or format == DOUBLE else signed
+        )
 
     def predicate(self, default: bool = _REQUIRED) -> Lanes:
         if self.predicates:

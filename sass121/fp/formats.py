@@ -120,7 +120,12 @@ def round_off(x: Lanes, count: Lanes, negative: Lanes, mode: Rounding) -> Lanes:
 
 
 def pack(
-    target: Format, negative: Lanes, significand: Lanes, exponent: Lanes | int, mode: Rounding, flushes: bool = False
+    target: Format,
+    negative: Lanes,
+    significand: Lanes,
+    exponent: Lanes | int,
+    mode: Rounding,
+    flushes: bool = False,
 ) -> Lanes:
     """The bits of ±significand * 2^exponent, rounded once.
 
@@ -148,7 +153,13 @@ def pack(
     return where(negative, magnitude | target.sign, magnitude).astype(target.dtype)
 
 
-def convert(x: Lanes, source: Format, target: Format, mode: Rounding = Rounding.NEAREST, flushes: bool = False) -> Lanes:
+def convert(
+    x: Lanes,
+    source: Format,
+    target: Format,
+    mode: Rounding = Rounding.NEAREST,
+    flushes: bool = False,
+) -> Lanes:
     """A NaN becomes the chip's own, and an infinity the largest value where there is none."""
     negative = source.is_negative(x)
     finite = pack(target, negative, *source.split(x), mode, flushes)

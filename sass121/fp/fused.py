@@ -34,7 +34,13 @@ def fma(a: Lanes | float, b: Lanes | float, c: Lanes | float) -> Lanes:
 
 
 def multiply_add(
-    a: Lanes, b: Lanes, c: Lanes, format: Format, mode: Rounding, scale: float = 1.0, flushes: bool = False
+    a: Lanes,
+    b: Lanes,
+    c: Lanes,
+    format: Format,
+    mode: Rounding,
+    scale: float = 1.0,
+    flushes: bool = False,
 ) -> Lanes:
     """On a format's bits. An invalid result is the format's own NaN.
 

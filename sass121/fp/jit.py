@@ -9,8 +9,7 @@ import llvmlite
 from llvmlite import binding as llvm
 
 from sass121.files import cached_bytes
-
-ENTRY = "lanes"  # i32 lanes(i64 count, ptr arguments)
+from sass121.fp.tracing import ENTRY
 
 _lock = threading.Lock()  # LLVM's context is not thread-safe
 _engines: list[Any] = []  # an engine owns the code that it loaded

@@ -8,9 +8,8 @@ import numpy as np
 from numpy.typing import NDArray
 
 from sass121.errors import SassError
-from sass121.fp import jit
 from sass121.fp.lanes import I64, U8, U32, U64, Lanes, where
-from sass121.fp.tracing import BOOL, WIDTH, DType, Trace, element_type, overload, vector_type
+from sass121.fp.tracing import BOOL, ENTRY, WIDTH, DType, Trace, element_type, overload, vector_type
 
 Argument = NDArray[Any] | np.generic | range
 Signature = tuple[tuple[str, DType], ...]  # "array", "scalar" or "range", and the element type
@@ -51,9 +50,11 @@ def compile_lanes(function: Callable[..., Any]) -> Callable[..., Any]:
     """`function` as native code, compiled at the first call with each kind of arguments.
 
     An argument is a flat array, a NumPy scalar, or a `range` (uint32 lanes, made inside the loop).
-    `function` returns lanes, which come back as an array, or a `Total`, `Peak`, `Collect` or `Only`,
-    or a tuple or dict of those. Calls release the interpreter lock, so threads use all cores.
+    `function` returns lanes, which come back as an array, or a `Total`, `Peak`, `Collect` or
+    `Only`, or a tuple or dict of those. Calls release the interpreter lock, so threads use all cores.
     """
+    from sass121.fp import jit  # a sweep on the GPU needs the reductions, but not LLVM
+
     loops: dict[Signature, tuple[Loop, Callable[[int, int], int]]] = {}
 
     def run(*arguments: Argument) -> Any:
@@ -111,7 +112,7 @@ class Loop:
         return "\n".join(
             [
                 *self._trace.declarations,
-                f"define i32 @{jit.ENTRY}(i64 %count, ptr %buffers) nounwind {{",
+                f"define i32 @{ENTRY}(i64 %count, ptr %buffers) nounwind {{",
                 "entry:",
                 *self._before,
                 "br label %loop",

@@ -11,6 +11,7 @@ from numpy.lib.mixins import NDArrayOperatorsMixin
 from numpy.typing import NDArray
 
 WIDTH = 16  # lanes to a vector; no result depends on it
+ENTRY = "lanes"  # the function: i32 lanes(i64 count, ptr buffers)
 BOOL = np.dtype(bool)
 DType = np.dtype[Any]
 

@@ -18,7 +18,7 @@ from tests.kernels.corpus import THREADS, compile_corpus
 RECORD = data_path("golden", "emulator", "hopper-kernels.json")
 BLOCKS = 3
 INPUT = np.random.PCG64(0).random_raw(1 << 14).view(np.uint32)
-REFUSED = {}
+REFUSED = {"bulk_copies": "FENCE", "tensor_warpgroup": "FENCE", "tensor_fp8": "QMMA"}
 
 
 def digest(out):
@@ -48,7 +48,7 @@ def record(device):
 def test_each_kernel_gives_the_chips_output_or_is_refused_by_name(arch):
     cubin, recorded = compile_corpus(arch), json.loads(RECORD.read_text())["digests"]
     for name in (kernel.name for kernel in read_cubin(cubin).kernels):
-        if name in REFUSED:
+        if name in REFUSED and (name, arch) != ("tensor_fp8", "sm_90a"):  # HMMA there
             with pytest.raises(EmulationError, match=f"does not model .*{REFUSED[name]}"):
                 on_emulator(cubin, name)
         else:

@@ -29,7 +29,9 @@ def evaluate(request):
 
     def evaluate(text):
         (y,), finished = prepare(lifted(text))(X)
-        return [int(value) if is_there else None for value, is_there in zip(y, finished, strict=True)]
+        return [
+            int(value) if is_there else None for value, is_there in zip(y, finished, strict=True)
+        ]
 
     return evaluate
 

@@ -47,7 +47,9 @@ def test_every_narrow_value_widens_exactly(name):
 @pytest.mark.parametrize("name", NARROW)
 def test_narrowing_rounds_to_nearest_even(name):
     format = getattr(formats, name)
-    near_ties = (np.arange(0, 1 << 20, 7, dtype=np.uint32) << 12)[:, None] + np.uint32([0, 1, 0xFFF])
+    near_ties = (np.arange(0, 1 << 20, 7, dtype=np.uint32) << 12)[:, None] + np.uint32(
+        [0, 1, 0xFFF]
+    )
     x = near_ties.ravel().view(np.float32)
     x = x[~np.isnan(x)]
     limit = np.inf if format.has_infinity else float(ml_dtypes.finfo(NARROW[name]).max)

@@ -48,7 +48,6 @@ _KERNEL = f"""
 .param u64 pattern
 .shared {16 * BLOCK}
 .local 16
-{{names}}
 global_index R0; element own, operands, R0, {4 * RECORD_WORDS}
 CS2R d, SRZ; CS2R d2, SRZ; ISETP.NE.AND u, v, RZ, RZ, !PT
 {{body}}
@@ -78,9 +77,13 @@ class Case(NamedTuple):
             return [step for names, step in steps.items() if words.intersection(names.split())]
 
         body = "\n".join([*needed(_SET_UP), text, *needed(_GATHER)])
-        used = sorted(_NAMES.keys() & re.findall(r"\w+", body + _KERNEL))
-        names = "\n".join(f".const {name} = {_NAMES[name]}" for name in used)
-        return _KERNEL.format(names=names, body=body).replace("; ", "\n")
+        return with_names(_KERNEL.format(body=body))
+
+
+def with_names(text: str) -> str:
+    """Source from text that has `;` between statements, and the cases' names for registers."""
+    used = sorted(_NAMES.keys() & re.findall(r"\w+", text))
+    return "".join(f".const {name} = {_NAMES[name]}\n" for name in used) + text.replace("; ", "\n")
 
 
 def cases_for(arch: str) -> list[Case]:

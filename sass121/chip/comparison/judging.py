@@ -18,6 +18,7 @@ from sass121.errors import SassError
 from sass121.files import data_path, read_text, write_atomically
 
 THREADS = 8192
+RECORD = data_path("golden", "emulator", "hopper.json")
 _PATTERN = bytes.fromhex("3412c03f85f6e7bf")  # a parameter, for the loads of constants
 _FORMAT = {"format": "sass121-instruction-results", "version": 1}
 
@@ -57,10 +58,9 @@ def compare_with_chip(
 
 
 def compare_with_record(
-    arch: str, cases: Sequence[Case] | None = None, path: Path | None = None
+    arch: str, cases: Sequence[Case] | None = None, path: Path = RECORD
 ) -> Comparison:
     """Cases that the recorded chip has no form of are left out."""
-    path = path or data_path("golden", "emulator", "hopper.json")
     record = json.loads(read_text(path))
     if {key: record.get(key) for key in _FORMAT} != _FORMAT:
         raise SassError(f"{path} is not version {_FORMAT['version']} of {_FORMAT['format']}")

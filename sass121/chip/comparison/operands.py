@@ -59,7 +59,8 @@ def _floats(source: _Source, format: Format, position: int) -> Array:
     edge = source.pick(0, normal, one, one - normal, format.infinity, format.infinity + normal // 2)
     limit = np.clip(np.take(_LIMITS, source.below(len(_LIMITS))) + format.bias, 1, 2 * format.bias)
     values = source.pick(
-        (limit.astype(np.uint64) << fraction) - (source.bits(fraction) >> source.below(fraction + 2)),
+        (limit.astype(np.uint64) << fraction)
+        - (source.bits(fraction) >> source.below(fraction + 2)),
         source.bits(format.width),
         source.bits(fraction + 2) >> source.below(fraction),
         source.pick(0, 0, format.infinity, format.nan),

@@ -68,7 +68,7 @@ def load_all(op: Operation, wave: Wave, addresses: Array, size: int, threads: Ar
 def _write_loaded(op: Operation, type: str, words: list[Lanes]) -> None:
     if type in ("S8", "S16"):
         words = [INTEGERS[type].extend(words[0]).astype(U32)]
-    for start in range(0, len(words), 4):  # 256 bits go to two operands
+    for start in reversed(range(0, len(words), 4)):  # of 256 bits, the high half comes first
         op.write_words(words[start : start + 4])
 
 

@@ -44,7 +44,7 @@ def _float_addition(op: Operation, format: Format) -> Update:
     return add
 
 
-@COLLECTIVE.of("ATOM", "ATOMG", "ATOMS", "RED", "REDG")
+@COLLECTIVE.of("ATOM", "ATOMG", "ATOMS", "REDG")
 def atomic(op: Operation, wave: Wave) -> None:
     addresses, format = next_address(op, wave), op.choice(_FLOATS, None)
     dtype = np.dtype(format.dtype if format else op.choice(_INTEGERS, U32))

@@ -8,7 +8,7 @@ from sass121.emulator.operation import Operation, unmodelled
 from sass121.emulator.registers import Fault
 from sass121.emulator.warps import BARRIERS, BLOCK_BARRIER, EXITED, WARP_SIZE, WARP_SYNC, ballot
 from sass121.emulator.wave import COLLECTIVE, COUNTS_VETOES, FLOW, VOTE, VOTE_COUNT, Wave
-from sass121.fp.lanes import I64, U32, U64, constant, where
+from sass121.fp.lanes import I64, U32, constant, where
 
 CONVERGENCE_HINTS = ("RECONVERGENT", "RELIABLE")
 
@@ -51,11 +51,6 @@ def jump(op: Operation, wave: Wave) -> None:
     offset = wave.full(op.bits(64)).view(I64) if op.sources[0].kind == "register" else 0
     base = op.target() if op.sources[0].kind == "target" else _next(op) + op.immediate()
     wave.warps.jump(_taking(op, wave), base + offset)
-
-
-@COLLECTIVE.of("LEPC")
-def load_address(op: Operation, wave: Wave) -> None:
-    op.write(constant(op.target() if op.sources else op.instruction.address, U64))
 
 
 @FLOW.of("EXIT")
@@ -112,8 +107,8 @@ def reconverge(op: Operation, wave: Wave) -> None:
 def move_barrier(op: Operation, wave: Wave) -> None:
     op.one_of("32")
     target, source = op.instruction.operands
-    if "B" not in {register.file for register in (*target.registers, *source.registers)}:
-        raise unmodelled("BMOV of anything but a convergence barrier")
+    if {register.file for register in (*target.registers, *source.registers)} != {"B", "R"}:
+        raise unmodelled("BMOV, but between a register and a convergence barrier")
     op.results[:], op.sources[:] = [target], [source]
     op.write(op.bits())
     if op.flag("CLEAR"):

@@ -57,7 +57,8 @@ def _with_payload(result: Lanes, x: Lanes, source: Format, target: Format) -> La
 def float_to_float(op: Operation) -> None:
     target, source, flushes = op.choice(_FORMATS), op.choice(_FORMATS), op.flag("FTZ")
     x = op.real(source, spares_nan=True)
-    result = convert(source.flush(x) if flushes else x, source, target, op.rounding(), flushes)
+    result = convert(source.flush(x) if flushes else x, source, target, op.rounding())
+    result = target.flush(result) if flushes else result
     op.write(_with_payload(result, x, source, target))
 
 

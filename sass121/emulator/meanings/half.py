@@ -4,7 +4,7 @@ from collections.abc import Callable, Iterable
 
 from sass121.emulator.meanings.floating import Unit, comparison, extremes, flusher
 from sass121.emulator.meanings.integer import COMBINATIONS
-from sass121.emulator.operation import ARITHMETIC, Operation, suffixes_of, with_sign
+from sass121.emulator.operation import ARITHMETIC, Operation, suffixes_of, unmodelled, with_sign
 from sass121.fp.formats import BFLOAT, HALF, SINGLE, Format, convert
 from sass121.fp.lanes import Lanes, where
 
@@ -40,15 +40,19 @@ def rectify(x: Lanes, format: Format) -> Lanes:
     return where(format.is_negative(x), 0, x)
 
 
+def _widen(op: Operation) -> None:
+    if not op.take("-", *_SWIZZLES).text.startswith("-RZ"):
+        raise unmodelled("HADD2.F32 of anything but -RZ and one value, which faults on Hopper")
+    half = op.real(HALF) if op.sources[0].kind == "float" else _pair(op, HALF)[0]
+    value = convert(flusher(op, HALF)(half), HALF, SINGLE)
+    op.write(SINGLE.saturate(value) if op.flag("SAT") else value)
+
+
 @ARITHMETIC.of("HADD2")
 def add(op: Operation) -> None:
     format = _format(op)
     if op.flag("F32"):
-        flush = flusher(op, format)
-        low = _pair(op, format)[0]
-        other = op.real(format) if op.sources[0].kind == "float" else _pair(op, format)[0]
-        a, b = (convert(flush(x), format, SINGLE) for x in (low, other))
-        op.write(Unit.of(op, SINGLE).add(a, b))
+        _widen(op)
     else:
         _write(op, _each(op, format, 2, Unit.of(op, format).add))
 

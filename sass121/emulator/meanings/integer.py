@@ -68,14 +68,14 @@ def add_three(op: Operation) -> None:
     _add(op, 3)
 
 
-@ARITHMETIC.of("IMAD", "UIMAD", "IMUL")
+@ARITHMETIC.of("IMAD", "UIMAD")
 def multiply_add(op: Operation) -> None:
     op.ignore("MOV", "SHL", "IADD")  # spellings that nvdisasm picks by the operands' values
     part, dtype = op.one_of("WIDE", "HI", default="LO"), U32 if op.flag("U32") else I32
     a, b = op.bits(), op.bits()
     if part != "LO":
         a, b = a.view(dtype).astype(U64), b.view(dtype).astype(U64)
-    addend = _next_terms(op, 8 * a.dtype.itemsize) if op.sources else []
+    addend = _next_terms(op, 8 * a.dtype.itemsize)
     total = _sum(op, a * b, addend)
     op.write((total >> 32).astype(U32) if part == "HI" else total)
 

@@ -60,7 +60,7 @@ def _sums(op: Operation, type: Integer) -> list[Lanes]:
     return [a + b for a, b in zip(_parts(op, type), _parts(op, type), strict=True)]
 
 
-@ARITHMETIC.of("VIADD", "UVIADD")
+@ARITHMETIC.of("VIADD")
 def add(op: Operation) -> None:
     type = op.choice(_PACKED, S32)
     sums = _sums(op, type)
