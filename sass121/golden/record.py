@@ -2,12 +2,13 @@
 
 import re
 from collections.abc import Iterator
+from itertools import takewhile
 from pathlib import PurePath
 from typing import NamedTuple
 
 from sass121.asm import build
 from sass121.asm.pasted import is_pasted, read_pasted
-from sass121.bits import WORD_BYTES, format_word, is_word
+from sass121.bits import WORD_BYTES, format_word, is_word, parse_word
 from sass121.codec import get_codec
 from sass121.cubin import is_binary, load
 from sass121.errors import InstructionError, SassError
@@ -57,9 +58,7 @@ def _batches(data: bytes, name: str, arch: str | None) -> list[Batch]:
         return [Batch(paste.arch or arch or DEFAULT_ARCH, words, file)]
     first = re.search(r"^\s*([^#\s]\S*)", text, re.MULTILINE)
     if first and is_word(first[1]):
-        cases = read_cases(text, name, arch or DEFAULT_ARCH)
-        targets = dict.fromkeys(case.arch for case in cases)
-        return [Batch(at, [c.word for c in cases if c.arch == at], file) for at in targets]
+        return _listed_batches(text, name, arch or DEFAULT_ARCH, file)
     program = build(text, arch, name=name, check=False)
     words = [w for f in program.functions for w in f.words[: len(program.positions[f.name])]]
     return [Batch(program.target.name, words, f"{file}, assembled by sass121")]
@@ -85,13 +84,23 @@ def _binary_batches(data: bytes, name: str, arch: str | None, origin: str) -> li
     return [Batch(target, found, origin) for target, found in words.items()]
 
 
+def _listed_batches(text: str, name: str, arch: str, origin: str) -> list[Batch]:
+    """From a golden file, or from words alone, any number of them on a line."""
+    words: dict[str, list[int]] = {}
+    for case in read_cases(text, name, arch):
+        more = takewhile(is_word, case.text.split())
+        words.setdefault(case.arch, []).extend([case.word, *map(parse_word, more)])
+    return [Batch(target, found, origin) for target, found in words.items()]
+
+
 def _lines(batch: Batch, distinct: bool) -> Iterator[str]:
     yield f"# sass121-golden: {FORMAT}"
     yield f"# target: {batch.arch}"
     yield f"# Words from {batch.origin}; text as nvdisasm {program_version('nvdisasm')} reads them."
     shapes = set()
-    readings = disassemble_words(batch.words, batch.arch)
-    for index, (word, reading) in enumerate(zip(batch.words, readings, strict=True)):
+    words = list(dict.fromkeys(batch.words)) if distinct else batch.words
+    readings = disassemble_words(words, batch.arch)
+    for index, (word, reading) in enumerate(zip(words, readings, strict=True)):
         shape = _VALUE.sub("", _INCIDENTAL.sub("", reading)) if reading else word
         if not (distinct and shape in shapes):
             yield from _case_lines(word, reading, index * WORD_BYTES, batch.arch)

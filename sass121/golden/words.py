@@ -80,6 +80,8 @@ def check_shipped_words() -> WordsReport:
 
 def read_cases(source: str, file: str, arch: str = DEFAULT_ARCH) -> list[Case]:
     """`# target:` holds for all the cases after it, and `# address:` for the next one."""
+    if "\0" in source:
+        raise SassError(f"{file} is not text: `golden record` makes a golden file from a binary")
     cases, errors, address = [], [], 0
     for number, line in enumerate(source.split("\n"), 1):
         place = Diagnostic(file, number, len(line) - len(line.lstrip()) + 1, "", line)

@@ -106,7 +106,7 @@ def _probe(operation: Operation, body: str) -> Probe:
 
 
 def _independent(operation: Operation) -> Probe:
-    each = "\n".join(map(operation.text, operation.results))
+    each = "\n".join(map(operation.text_with_reuse, operation.results))
     return _probe(operation, f".repeat {_ISSUED_A_TURN // len(operation.results)}\n{each}\n.end")
 
 
@@ -131,7 +131,8 @@ def _pair(operation: Operation, reader: str, gap: int) -> Probe:
     writer = _spaced(operation.text(result), gap) if gap else ""
     copies = [""] if " seen," in reader else [_COPY[read.file].format(p) for p in read.parts()]
     fold = [f"{copy}\nIMAD checksum, checksum, 3, seen" for copy in copies]
-    body = "\n".join([result.fill(), writer, reader, *fold])
+    # The scheduler might give the reader a stall of 0, which first lets the writer finish.
+    body = "\n".join([result.fill(), writer, _spaced(reader, MAX_CYCLES), *fold])
     return _probe(operation, body)._replace(finish=_STORE_CHECKSUM)
 
 
@@ -139,8 +140,12 @@ def _least_stall(bench: Bench, operation: Operation, reader: str) -> _Dependence
     """None where the reader's result would be the same with a stale input."""
 
     def run(gap: int) -> tuple[bytes, Timing]:
-        timing = bench.run(_pair(operation, reader, gap), WARP, rounds=2048)
-        return bench.data.read(np.uint32, WARP).tobytes(), timing
+        # A lone warp issues as early as it may; many warps compete for the unit.
+        probe, checksums = _pair(operation, reader, gap), b""
+        for threads in (WARP, _ISSUING_THREADS):
+            timing = bench.run(probe, threads, rounds=512)
+            checksums += bench.data.read(np.uint32, threads).tobytes()
+        return checksums, timing
 
     right, _ = run(MAX_CYCLES)
     if run(0)[0] == right:

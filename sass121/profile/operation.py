@@ -7,6 +7,7 @@ from typing import NamedTuple
 from sass121.codec import Operand, get_codec
 from sass121.errors import SassError
 from sass121.hazards.units import get_units
+from sass121.isa.control import Control
 from sass121.isa.targets import get_target
 
 _FIRST_FREE = {"R": 16, "UR": 8, "P": 0, "UP": 0}
@@ -34,8 +35,8 @@ class Operation:
     """`results` are interchangeable places for its first result; each other operand has its own."""
 
     def __init__(self, text: str, arch: str) -> None:
-        codec = get_codec(arch)
-        instruction = codec.decode(codec.encode(text))
+        self._codec = get_codec(arch)
+        instruction = self._codec.decode(self._codec.encode(text))
         unit = get_units(get_target(arch).tables).find(instruction.mnemonic, instruction.modifiers)
         self.opcode = ".".join((instruction.mnemonic, *instruction.modifiers))
         self.is_timed_by_stalls = unit.timing == "fixed"
@@ -73,6 +74,13 @@ class Operation:
             for n, operand in enumerate(self._operands)
         ]
         return f"{self.opcode} {', '.join(operands)}"
+
+    def text_with_reuse(self, result: Place) -> str:
+        """With its sources kept in the reuse cache, so that the register banks set no limit."""
+        operands = [op for n, op in enumerate(self._operands) if n in self._places]
+        flags = sum({1 << op.reuse_bit for op in operands if op.reuse_bit is not None})
+        word = Control(yields=False, stall=1).apply(self._codec.encode(self.text(result)))
+        return self._codec.decode(word | flags).text
 
     def setup(self) -> str:
         return "\n".join(place.fill() for place in (*self.results, *self._places.values()))

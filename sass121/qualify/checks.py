@@ -19,7 +19,6 @@ from sass121.qualify.outcome import Outcome, verdict
 Backend = Literal["gpu", "cpu"]
 
 _SHOWN = 20  # differences that a receipt lists
-_QUICK_CASES = slice(None, None, 10)
 
 
 def golden_words() -> Outcome:
@@ -59,10 +58,10 @@ def example(name: str, backend: Backend) -> Outcome:
     return verdict(not result.wrong, f"{reason} ({result.run.arch} on {result.run.device})")
 
 
-def instructions(backend: Backend, quick: bool) -> Outcome:
+def instructions(backend: Backend, share: slice) -> Outcome:
     device = open_device() if backend == "gpu" else None
     arch = device.arch if device else DEFAULT_ARCH
-    cases = cases_for(arch)[_QUICK_CASES] if quick else cases_for(arch)
+    cases = cases_for(arch)[share]
     result = compare_with_chip(device, cases) if device else compare_with_record(arch, cases)
     differences = result.differences
     return verdict(

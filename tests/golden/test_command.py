@@ -69,6 +69,7 @@ def test_every_mismatch_gets_a_diagnostic(cli):
     ("source", "message"),
     [
         ("", "holds no golden words"),
+        ("\x7fELF\0\0", "is not text"),
         (FADD[1:], "expected 32 hex digits"),
         (FADD[:32], "the instruction is missing"),
         (f"# sass121-golden: 2\n{FADD}", "format 2 is not known"),
@@ -97,7 +98,7 @@ def test_ptx_its_cubin_and_its_listing_record_the_same_words(cli, tmp_path):
 
 def test_words_keep_their_payloads_and_unknown_ones_are_raw(cli):
     words = ["000fe400000000007fffffff09097808", BRANCH[:32], "f" * 32]
-    recorded = cli("golden", "record", "-", stdin="\n".join(words)).stdout
+    recorded = cli("golden", "record", "-", stdin="{} {}\n{}".format(*words)).stdout
     nan, branch, unknown = case_lines(recorded)
     assert "+QNAN(0x3fffff)" in nan
     assert branch.endswith("BRA 0x0")

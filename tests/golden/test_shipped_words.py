@@ -83,3 +83,11 @@ def test_the_compiler_makes_the_shipped_words_again(target, name):
     source = data_path("golden", "probes", f"{name}.probe")
     again = record(source.read_bytes(), str(source), f"{target}a", distinct=True)
     assert again == read_text(data_path("golden", "words", target, f"{name}.txt"))
+
+
+@pytest.mark.parametrize("target", TARGETS)
+def test_every_opcode_and_mnemonic_of_the_tables_has_a_word(target):
+    codec = get_codec(target)
+    forms = [codec.decode(case.word).form for case in cases_of(target)]
+    assert {form.opcode for form in forms} == set(codec.table.opcodes)
+    assert {form.mnemonic for form in forms} == set(codec.table.entries)

@@ -1,5 +1,6 @@
 """A stand-in for the GPU that assembles each probe, and times it by its stalls alone."""
 
+import re
 from types import SimpleNamespace
 
 import numpy as np
@@ -7,6 +8,7 @@ import numpy as np
 from sass121.chip.properties import Limits
 from sass121.codec import get_codec
 from sass121.cubin import read_cubin
+from sass121.hazards.measured import MAX_CYCLES
 from sass121.profile.bench import Bench
 
 GB10 = Limits(48, 1536, 1024, 101376, 24 << 20, 128 << 30, 2_400_000_000, True)
@@ -41,7 +43,8 @@ class ModelChip:
         code = [get_codec(self.arch).decode(word, 16 * n) for n, word in enumerate(words)]
         branch = next(each for each in code if each.mnemonic == "BRA")
         turn = code[branch.target // 16 : branch.address // 16 + 1]
-        gap = sum(int(line[18:20]) for line in probe.body.split("\n") if line.startswith("[B"))
+        stalls = re.findall(r":S(\d\d)\]", probe.body)
+        gap = sum(map(int, stalls)) - MAX_CYCLES  # less the wait that follows the reader
 
         def launch(grid, block, clocks, data, rounds, stride, mask):
             self.cycles = rounds * sum(each.control.stall for each in turn)
