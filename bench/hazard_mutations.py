@@ -10,6 +10,7 @@ import argparse
 import random
 from collections import Counter
 from collections.abc import Callable, Iterator
+from itertools import pairwise
 from pathlib import Path
 from typing import NamedTuple
 
@@ -157,7 +158,7 @@ def removed_loop_waits(steps: list[Step]) -> Iterator[Fault]:
 
 def dependent_pairs(steps: list[Step]) -> Iterator[int]:
     """Arithmetic whose result the next instruction reads."""
-    for index, (step, following) in enumerate(zip(steps, steps[1:], strict=False)):
+    for index, (step, following) in enumerate(pairwise(steps)):
         both_guarded = step.is_guarded and following.is_guarded
         if step.mnemonic in ARITHMETIC and step.writes & following.reads and not both_guarded:
             yield index
@@ -188,7 +189,7 @@ def cut_loop_stalls(steps: list[Step]) -> Iterator[Fault]:
 
 
 def timing_words(steps: list[Step]) -> Iterator[Fault]:
-    """Every IADD3, ISETP and EXIT gets one constant control, so an add waits on the wrong scoreboard."""
+    """One constant control on every IADD3, ISETP and EXIT: some wait on the wrong scoreboard."""
     changes = {
         index: CONSTANT_CONTROL
         for index, step in enumerate(steps)

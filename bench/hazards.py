@@ -1,4 +1,4 @@
-"""The checker's findings and speed on vendor code, and the cost of our schedules beside the vendor's.
+"""The checker's findings and speed on vendor code, and what our schedules cost beside its own.
 
     python bench/hazards.py [--no-schedule] [FILE...]
 
