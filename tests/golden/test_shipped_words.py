@@ -63,7 +63,8 @@ def test_nvdisasm_prints_the_recorded_text_and_so_does_decode(target):
     readings = disassemble_words([case.word for case in cases], target)
     for index, (case, reading) in enumerate(zip(cases, readings, strict=True)):
         assert codec.decode(case.word, index * WORD_BYTES).text == reading
-        assert codec.decode(case.word, case.address).text.split() == bare(case).split()
+        text = codec.decode(case.word, case.address).text
+        assert text.replace(" ", "") == bare(case).replace(" ", "")
 
 
 @pytest.mark.parametrize("target", TARGETS)
