@@ -5,11 +5,19 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
+from sass121.errors import SassError
 from sass121.fp.fitted import Rule, current_model
-from sass121.fp.formats import HALF, SINGLE, Format, Rounding, pack
+from sass121.fp.formats import BFLOAT, HALF, SINGLE, TF32, Format, Rounding, pack
 
 _Array = NDArray[Any]
 _ACCUMULATOR_NAMES = {SINGLE: "F32", HALF: "F16"}
+# For each pair of input and accumulator formats, the depths that were compared with a chip.
+_DEPTHS = {
+    (HALF, SINGLE): (8, 16),
+    (BFLOAT, SINGLE): (8, 16),
+    (HALF, HALF): (8, 16),
+    (TF32, SINGLE): (4, 8),
+}
 _NO_EXPONENT = -1000  # of a zero, which takes no part in the alignment
 
 
@@ -20,6 +28,8 @@ def dot(
 
     All are uint32 bits. A TF32 is the high 19 bits of its register, shifted down.
     """
+    if a.shape[-1] not in _DEPTHS.get((inputs, accumulator), ()):
+        raise SassError(f"HMMA of these formats with a depth of {a.shape[-1]} is not modelled")
     rule = rule or current_model().hmma[_ACCUMULATOR_NAMES[accumulator]]
     a, b, c = (np.asarray(bits, np.uint32) for bits in (a, b, c))
     if rule.subnormal_inputs == "flushed":

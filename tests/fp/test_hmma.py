@@ -3,6 +3,7 @@ from dataclasses import replace
 import numpy as np
 import pytest
 
+from sass121.errors import SassError
 from sass121.fp.fitted import shipped_model
 from sass121.fp.formats import BFLOAT, HALF, SINGLE
 from sass121.fp.hmma import dot
@@ -26,6 +27,13 @@ def test_small_integers_give_the_exact_matrix_product():
     a_bits, b_bits = (x.astype(np.float16).view(np.uint16) for x in (a, b))
     result = dot(a_bits[:, None], b_bits[None], bits(c), HALF, SINGLE)
     np.testing.assert_array_equal(result.view(np.float32), a @ b.T + c)
+
+
+@pytest.mark.parametrize(("depth", "inputs", "total"), [(4, HALF, SINGLE), (16, BFLOAT, HALF)])
+def test_a_form_that_was_never_measured_is_refused(depth, inputs, total):
+    zeros = np.zeros((1, depth), np.uint32)
+    with pytest.raises(SassError, match=f"depth of {depth} is not modelled"):
+        dot(zeros, zeros, zeros[:, 0], inputs, total)
 
 
 CANCELLING = [(1, 1), (-1, 1)]

@@ -55,6 +55,7 @@ FORMS = (
     Form("1688.F32.BF16", 8, BFLOAT, SINGLE),
     Form("1688.F16", 8, HALF, HALF),
     Form("1688.F32.TF32", 8, TF32, SINGLE),
+    Form("1684.F32.TF32", 4, TF32, SINGLE),
 )
 
 

@@ -16,7 +16,7 @@ def test_the_recorded_results_give_the_shipped_model_and_it_matches_them_all(cli
     report = json.loads(result.stdout)
     forms = {verdict["form"]: verdict for verdict in report["forms"]}
     assert report["same_as_shipped"]
-    assert [verdict["differing"] for verdict in forms.values()] == [0] * 33
+    assert [verdict["differing"] for verdict in forms.values()] == [0] * 34
     assert forms["HMMA.16816.F32"]["results"] + forms["HMMA.16816.F32.BF16"]["results"] > 10**6
     assert [steps[-1]["after"] for steps in report["hmma_candidates"].values()] == [1, 1]
 
@@ -45,7 +45,7 @@ def test_check_names_the_forms_in_which_a_users_model_differs(cli, tmp_path):
     assert "against a model fitted on sm_121 (their chip)" in result.stdout
     differing = [line.split()[0] for line in result.stdout.splitlines() if "first at" in line]
     assert differing == ["MUFU.SQRT", "HMMA.16816.F16", "HMMA.1688.F16"]
-    assert "differs from the chip in 3 of 33 forms" in result.stderr
+    assert "differs from the chip in 3 of 34 forms" in result.stderr
 
 
 @pytest.mark.parametrize(("flags", "saved"), [([], False), (["--inexact"], True)])

@@ -13,7 +13,7 @@ def test_each_kernel_holds_one_bare_instruction_of_its_own_form(arch):
         (form,) = [word for word in words if word.startswith(("MUFU", "HMMA"))]
         assert f" {form} " in source
         forms.append(form)
-    assert len(set(forms)) == 26 + 7
+    assert len(set(forms)) == 26 + 8
 
 
 @pytest.mark.gpu
@@ -25,4 +25,4 @@ def test_the_chip_gives_the_recorded_results(cli, tmp_path):
 
 @pytest.mark.gpu
 def test_the_hmma_model_equals_the_chip(device):
-    assert [verdict.differing for verdict in check_hmma(Chip(device))] == [0] * 7
+    assert [verdict.differing for verdict in check_hmma(Chip(device))] == [0] * 8
