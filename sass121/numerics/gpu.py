@@ -36,24 +36,19 @@ def find_target(function: Function, arch: str | None) -> tuple[Device, str]:
     raise LackingFormError(f"{function.name} needs {needed}, and the GPU is {device.arch}")
 
 
-def _blocks_for(count: int, each: int) -> int:
-    return -(-count // each)
-
-
 class GpuRunner:
-    """A snippet runs in a kernel of our assembler's, which leaves its outputs for the judge."""
+    """A snippet runs in a kernel of our assembler's, which leaves its outputs for the judge.
+
+    CUDA code runs within the judge's own kernel, unless its outputs have to be checked one by one.
+    """
 
     def __init__(self, function: Function, device: Device, arch: str) -> None:
         self._function, self._device, self._arch = function, device, arch
-        self._producer: Kernel | None = None
-        self.device_seconds: float | None = 0.0
-        if function.language == "sass":
-            snippet = assemble_snippet(function, arch)
-            self._producer, code = load_assembled(device, snippet.cubin).kernel(), snippet.code
-        else:
-            code = code_of(function, arch)
+        self._snippet = assemble_snippet(function, arch) if function.language == "sass" else None
+        code = self._snippet.code if self._snippet else code_of(function, arch)
         self.name = function.name
         self.origin = Origin("gpu", device.name, arch, code, device.driver_version)
+        self.device_seconds: float | None = None
 
     @cached_property
     def _judge(self) -> JudgeKernel:
@@ -63,77 +58,72 @@ class GpuRunner:
     def _module(self) -> Module:
         return self._device.load(self._judge.compile(self._arch))
 
+    @cached_property
+    def _producer(self) -> Kernel:
+        if self._snippet:
+            return load_assembled(self._device, self._snippet.cubin).kernel()
+        return self._module.kernel("apply")
+
     def fingerprint(self) -> None:
         return None
 
     def scan(self, blocks: Sequence[range]) -> Iterator[Tally]:
-        tallies = self._scan(blocks, UNWRITTEN[0], _OUTPUTS_A_THREAD)
-        if any(tally["unwritten"] for tally in tallies.values()):
+        tallies = self._scan(blocks, UNWRITTEN[0], _OUTPUTS_A_THREAD if self._snippet else None)
+        if any(t["unwritten"] or t["judged"] != len(block) for block, t in tallies.items()):
             tallies = self._recount(blocks)
         return iter(tallies.values())
+
+    def evaluate(self, inputs: NDArray[np.uint32]) -> NDArray[np.uint32]:
+        results = np.empty_like(inputs)
+        for part in split(range(len(inputs)), BLOCK):
+            with (
+                self._device.upload(inputs[part.start : part.stop]) as given,
+                self._device.allocate(given.size) as outputs,
+            ):
+                _produce(self._producer, outputs, range(len(part)), UNWRITTEN[0], 1, given)
+                results[part.start : part.stop] = outputs.read(np.uint32)
+        return results
 
     def _recount(self, blocks: Sequence[range]) -> dict[range, Tally]:
         """With a thread and a mark for every output, and other marks where one may be a result."""
         tallies = self._scan(blocks, UNWRITTEN[0], 1)
         for mark in UNWRITTEN[1:]:
-            doubted = [block for block in blocks if tallies[block]["unwritten"]]
-            for block, tally in self._scan(doubted, mark, 1).items():
-                tallies[block] = min(tallies[block], tally, key=lambda each: each["unwritten"])
+            if doubted := [block for block in blocks if tallies[block]["unwritten"]]:
+                for block, tally in self._scan(doubted, mark, 1).items():
+                    tallies[block] = min(tallies[block], tally, key=lambda t: t["unwritten"])
         return tallies
 
-    def evaluate(self, inputs: NDArray[np.uint32]) -> NDArray[np.uint32]:
-        outputs = np.empty_like(inputs)
-        for part in split(range(len(inputs)), BLOCK):
-            outputs[part.start : part.stop] = self._evaluate(inputs[part.start : part.stop])
-        return outputs
-
-    def _evaluate(self, inputs: NDArray[np.uint32]) -> NDArray[np.uint32]:
-        count = len(inputs)
-        with self._device.upload(inputs) as values:
-            if not self._producer:
-                apply = self._module.kernel("apply")
-                apply.launch(_blocks_for(count, THREADS), THREADS, values, count)
-                return values.read(np.uint32)
-            with self._device.allocate(inputs.nbytes) as outputs:
-                self._produce(outputs, range(count), UNWRITTEN[0], 1, values)
-                return outputs.read(np.uint32)
-
-    def _produce(
-        self, outputs: Buffer, inputs: range, mark: int, each: int, given: Buffer | int = 0
-    ) -> None:
-        """A thread that writes its last output wrote the others, so only those are marked."""
-        assert self._producer
-        count = len(inputs)
-        grid = _blocks_for(count, THREADS * each)
-        marked = min(grid * THREADS, count)
-        tail = outputs.address + 4 * (count - marked)
-        self._device.call("cuMemsetD32Async", tail, mark, marked, 0)
-        self._producer.launch(grid, THREADS, outputs, given, inputs.start, count, mark)
-
-    def _scan(self, blocks: Sequence[range], mark: int, each: int) -> dict[range, Tally]:
-        if not blocks:
-            return {}
-        device, judge, kernel = self._device, self._judge, self._module.kernel("judge")
-        size = _CHUNK if self._producer else len(DOMAIN)
+    def _scan(self, blocks: Sequence[range], mark: int, each: int | None) -> dict[range, Tally]:
+        """`each` is the outputs to a thread of the producer; with None there is no producer."""
+        device, judge = self._device, self._module.kernel("judge")
+        producer = self._producer if each else None  # loaded before the timing starts
+        size = _CHUNK if producer else len(DOMAIN)
         chunks = [chunk for run in join(blocks) for chunk in split(run, size)]
         with (
-            device.allocate(4 * max(map(len, chunks)) if self._producer else 0) as outputs,
-            device.upload(np.zeros((ROWS, len(judge.slots)), np.uint64)) as rows,
+            device.allocate(4 * max(map(len, chunks)) if producer else 0) as outputs,
+            device.upload(np.zeros((ROWS, len(self._judge.slots)), np.uint64)) as rows,
             device.allocate(8 * ROWS * MOST_COLLECTED) as collected,
         ):
 
             def launch() -> None:
                 for chunk in chunks:
-                    if self._producer:
-                        self._produce(outputs, chunk, mark, each)
-                    tiles = chunk[-1] // TILE - chunk[0] // TILE + 1
-                    ends = chunk[0], chunk[-1]
-                    kernel.launch(tiles, THREADS, *ends, mark, outputs, rows, collected)
+                    if producer and each:
+                        _produce(producer, outputs, chunk, mark, each)
+                    first, last, source = chunk[0], chunk[-1], outputs if producer else 0
+                    tiles = last // TILE - first // TILE + 1
+                    judge.launch(tiles, THREADS, first, last, mark, source, rows, collected)
 
             self.device_seconds = (self.device_seconds or 0) + device.time(launch, _TIMEOUT)
-            table = rows.read(np.uint64).reshape(ROWS, -1)
-            columns = collected.read(np.uint64, ROWS * judge.count_collected(table)).reshape(
-                -1, ROWS
-            )
-        numbers = {block: block.start // BLOCK for block in blocks}
-        return {b: judge.read(table[n].tolist(), columns[:, n]) for b, n in numbers.items()}
+            return self._judge.read(blocks, rows, collected)
+
+
+def _produce(
+    kernel: Kernel, outputs: Buffer, inputs: range, mark: int, each: int, given: Buffer | int = 0
+) -> None:
+    """A thread that writes its last output wrote the others, so only those are marked."""
+    count = len(inputs)
+    grid = -(-count // (THREADS * each))
+    marked = min(grid * THREADS, count)
+    tail = outputs.address + 4 * (count - marked)
+    outputs.device.call("cuMemsetD32Async", tail, mark, marked, 0)
+    kernel.launch(grid, THREADS, outputs, given, inputs.start, count, mark)

@@ -39,10 +39,9 @@ class Stored(NamedTuple):
 
     def as_run(self, like: Function | None = None) -> Run:
         """`like` is a function that may be able to make these results again."""
-        label = " and ".join(f"{run['device']} for {run['arch']}" for run in self.runs)
-        return Run(
-            f"recorded {label}", self.digests, witnesses_of(find_shipped(self.function), like)
-        )
+        label = " and ".join(f"{run['arch']} on {run['device']}" for run in self.runs)
+        witnesses = witnesses_of(find_shipped(self.function), like)
+        return Run(f"the record of {label}", self.digests, witnesses)
 
 
 def record_path(folder: Path, name: str) -> Path:

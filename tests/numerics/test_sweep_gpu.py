@@ -64,3 +64,13 @@ def test_cuda_file(tmp_path):
     path.write_text("// reference: 2 * x\n__device__ float f(float x) { return x + x; }\n")
     assert evaluate(str(path), np.float32([3]).view(np.uint32), "gpu").view(np.float32) == [6]
     assert sweep(str(path)).to_json()["max_ulp"] == 0
+
+
+@pytest.mark.gpu
+def test_cuda_code_that_ends_its_thread_leaves_outputs_unwritten(tmp_path):
+    path = tmp_path / "leaves.cu"
+    path.write_text(
+        '__device__ float f(float x) { if (x == 1.5f) asm volatile("exit;"); return x; }'
+    )
+    report = sweep(path)
+    assert (report.unwritten.count, report.unwritten.first, report.passed) == (1, 0x3FC00000, False)

@@ -1,5 +1,6 @@
 """A judge as the source and the cubin of the kernels in `sweep.cu`."""
 
+from collections.abc import Sequence
 from pathlib import Path
 from string import Template
 from typing import Any
@@ -7,9 +8,10 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
+from sass121.chip import Buffer
 from sass121.chip.nvrtc import compile_nvrtc, nvrtc_version
 from sass121.files import cached_bytes, read_text
-from sass121.fp.lanes import U32
+from sass121.fp.lanes import U32, constant
 from sass121.fp.native import Collect, Only, Peak, Total
 from sass121.fp.tracing import BOOL
 from sass121.numerics.cuda.tracing import CudaTrace, CudaValue, c_type
@@ -25,7 +27,7 @@ ROWS = len(DOMAIN) // BLOCK
 
 
 class JudgeKernel:
-    """Judges a buffer of outputs. A CUDA function is compiled in, and needs no buffer."""
+    """Judges a buffer of outputs. A CUDA function is compiled in, and runs where there is none."""
 
     def __init__(self, function: Function) -> None:
         self._function = function
@@ -35,10 +37,9 @@ class JudgeKernel:
         x, y, unwritten = (
             CudaValue(self._trace, n, np.dtype(U32)) for n in ("x", "y", "unwritten")
         )
-        is_sass = function.language == "sass"
-        is_written = y != unwritten if is_sass else self._trace.lift(True, BOOL)
         with np.errstate(all="ignore"):
-            self._write(Judge(function)(x, y, is_written))
+            self._write(Judge(function)(x, y, y != unwritten))
+        self._write({"judged": Total(constant(1, U32))})  # too few, if CUDA code ends its thread
         self.source = self._source()
 
     def compile(self, arch: str) -> bytes:
@@ -56,12 +57,16 @@ class JudgeKernel:
         version = nvrtc_version() if function.language == "cuda" else None
         return cached_bytes("nvrtc", (self.source, arch, version), make)
 
-    def count_collected(self, rows: NDArray[np.uint64]) -> int:
-        """How many values the fullest row has collected."""
-        slots = [slot for slot, (_, kind) in enumerate(self.slots) if kind is Collect]
-        return min(int(rows[:, slots].max(initial=0)), MOST_COLLECTED)
+    def read(self, blocks: Sequence[range], rows: Buffer, collected: Buffer) -> dict[range, Tally]:
+        """What the kernel left in its two buffers, each with a row or a column for every block."""
+        table = rows.read(np.uint64).reshape(ROWS, -1)
+        counts = table[:, [kind is Collect for _, kind in self.slots]]
+        depth = min(int(counts.max(initial=0)), MOST_COLLECTED)
+        columns = collected.read(np.uint64, depth * ROWS).reshape(depth, ROWS)
+        numbers = {block: block.start // BLOCK for block in blocks}
+        return {b: self._tally(table[n].tolist(), columns[:, n]) for b, n in numbers.items()}
 
-    def read(self, row: list[int], collected: NDArray[np.uint64]) -> Tally:
+    def _tally(self, row: list[int], collected: NDArray[np.uint64]) -> Tally:
         tally = Tally()
         for (name, kind), value in zip(self.slots, row, strict=True):
             if kind is Collect:

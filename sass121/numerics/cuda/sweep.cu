@@ -41,9 +41,10 @@ __device__ __forceinline__ u32 candidate(u32 x) {
   return y;
 }
 
-extern "C" __global__ void apply(u32* values, u32 count) {
+// As the kernel in snippet.sass, with one thread to an input.
+extern "C" __global__ void apply(u32* outputs, const u32* inputs, u32 first, u32 count, u32) {
   u32 index = blockIdx.x * blockDim.x + threadIdx.x;
-  if (index < count) values[index] = candidate(values[index]);
+  if (index < count) outputs[index] = candidate(inputs ? inputs[index] : first + index);
 }
 #endif
 
@@ -82,7 +83,7 @@ judge(u32 first, u32 last, u32 unwritten, const u32* outputs, u64* rows, u64* co
   for (u32 step = begin + threadIdx.x; step <= end; step += THREADS) {
     const u32 x = tile + step;
 #ifdef SASS121_CANDIDATE
-    const u32 y = candidate(x);
+    const u32 y = outputs ? outputs[x - first] : candidate(x);
 #else
     const u32 y = ahead;
     ahead = step + THREADS <= end ? __ldcs(outputs + (x + THREADS - first)) : 0;
