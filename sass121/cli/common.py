@@ -14,6 +14,12 @@ from sass121.isa.targets import DEFAULT_ARCH, TARGETS
 _Command = TypeVar("_Command", bound=Callable[..., Any])
 
 json_option = click.option("--json", "as_json", is_flag=True, help="Print the result as JSON.")
+backend_option = click.option(
+    "--backend",
+    type=click.Choice(["auto", "gpu", "cpu"]),
+    default="auto",
+    help="By default the GPU if there is one, else a model of it on the CPU.",
+)
 
 
 def arch_option(default: str | None = DEFAULT_ARCH) -> Callable[[_Command], _Command]:

@@ -5,7 +5,7 @@ from typing import TYPE_CHECKING
 
 import click
 
-from sass121.cli.common import isa_option, json_option, print_json
+from sass121.cli.common import backend_option, isa_option, json_option, print_json
 
 if TYPE_CHECKING:
     from sass121.chip.running import Backend
@@ -28,12 +28,7 @@ _SHOWN = 5  # mismatches of one operation
     type=click.Path(dir_okay=False, path_type=Path),
     help="Test the kernels in this file, in place of the shipped ones.",
 )
-@click.option(
-    "--backend",
-    type=click.Choice(["auto", "gpu", "cpu"]),
-    default="auto",
-    help="By default the GPU if there is one, else the emulator.",
-)
+@backend_option
 @click.option("--quick", is_flag=True, help="Only some lengths of the built-in cases.")
 @json_option
 @isa_option

@@ -6,6 +6,7 @@ import click
 
 from sass121.cli.common import (
     arch_option,
+    backend_option,
     input_name,
     isa_option,
     json_option,
@@ -42,12 +43,7 @@ def _shape(_: click.Context, __: click.Parameter, text: str) -> tuple[int, ...]:
     metavar="BYTES",
     help="Dynamic shared memory.",
 )
-@click.option(
-    "--backend",
-    type=click.Choice(["auto", "gpu", "cpu"]),
-    default="auto",
-    help="By default the GPU where there is one, else the emulator.",
-)
+@backend_option
 @click.option("--gpu", type=click.IntRange(0), metavar="INDEX", help="Which of several GPUs.")
 @click.option(
     "--route",

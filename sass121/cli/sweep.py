@@ -9,7 +9,7 @@ from typing import TYPE_CHECKING, Any
 
 import click
 
-from sass121.cli.common import arch_option, isa_option, json_option, print_json
+from sass121.cli.common import arch_option, backend_option, isa_option, json_option, print_json
 from sass121.cli.fit import model_option
 from sass121.errors import SassError
 
@@ -44,12 +44,7 @@ def _parsed(parser: Callable[[Any], Callable[[str], Any]]) -> Callable[..., Any]
     metavar="CODE",
     help="Also sweep a CUDA expression in x, or a .cu file with `__device__ float f(float)`.",
 )
-@click.option(
-    "--backend",
-    type=click.Choice(["auto", "gpu", "cpu"]),
-    default="auto",
-    help="By default the GPU if there is one, else a model of it on the CPU.",
-)
+@backend_option
 @arch_option(None)
 @click.option("--reference", metavar="NAME|EXPR", help="The exact value: exp, or 'x * sigmoid(x)'.")
 @click.option(
