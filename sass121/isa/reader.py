@@ -101,11 +101,8 @@ class Reader:
     def _core(self, text: str) -> Number | Choice | Brackets:
         if text.endswith("]"):
             name, _, inner = text[:-1].partition("[")
-            groups = (tuple(map(self.term, _addends(group))) for group in inner.split("]["))
-            brackets = Brackets(name, tuple(groups))
-            if not all(isinstance(t.core, Number) for group in brackets.groups for t in group):
-                raise SassError(f"{text}: brackets hold only registers and integers")
-            return brackets
+            groups = (tuple(map(self._addend, _addends(group))) for group in inner.split("]["))
+            return Brackets(name, tuple(groups))
         if re.fullmatch(r"'[\w.]+'", text):
             return Choice.constant(text[1:-1])
         match = _NUMBER.fullmatch(text)
@@ -119,6 +116,12 @@ class Reader:
         if "@" not in text:
             raise SassError(f"{text!r} is no slot, field or name")
         return self._choice(text)
+
+    def _addend(self, text: str) -> Term:
+        core = _split_term(text)[0]
+        if "[" in self._slots.get(core, core) or not isinstance(self.term(text).core, Number):
+            raise SassError(f"brackets hold only registers and integers, not {text!r}")
+        return self.term(text)
 
     def _with_option(self, term: Term, option: str) -> Term:
         core = term.core

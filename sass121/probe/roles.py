@@ -6,19 +6,26 @@ from dataclasses import dataclass, field
 from functools import cache
 from itertools import count, takewhile
 
-from sass121.bits import BitField
+from sass121.bits import BitField, set_bits
 from sass121.isa.control import REUSE_MASK
-from sass121.isa.model import CONSTANT_REGISTERS, Brackets, Choice, Form, Number, Span, Term
+from sass121.isa.model import Brackets, Choice, Form, Number, Span, Term
 from sass121.isa.sampling import random_words
 from sass121.probe.life_ranges import life_ranges
 from sass121.probe.oracle import PROBE_CONTROL
 
 # nvdisasm cannot follow these without a real program around them. They only read registers.
 _JUMPS = ("BRX", "BRXU", "CALL", "JMP", "JMX", "JMXU", "RET")
-_BASES = 8
-_FIRST_TRACKED_UNIFORM = 8
-_MAX_MASK_BITS = 8
-# Where the other operands go if they cannot be RZ or PT: clear of the one under study.
+_TEXTURE_FETCHES = ("TEX", "TLD", "TLD4", "TXD", "TMML", "TXQ")
+_COMPONENT_MASK = BitField(range(72, 76))
+
+_PIECES_A_BASE = 8
+_BASES = 8  # random words to start from, for every _PIECES_A_BASE pieces
+_MORE_BASES = 24  # for a span that varies: it may saturate, and hide what else it depends on
+_SMALL_MASK_BITS = 4
+_WIDE_MASK_BITS = 8
+# The operand under study starts here (life ranges leave out the first uniform registers).
+_STUDIED = {"R": 0, "UR": 8, "P": 0, "UP": 0}
+# The others are RZ or PT, or go here if they cannot be.
 _ASIDE = {"R": 200, "UR": 48, "P": 6, "UP": 6}
 
 
@@ -29,7 +36,7 @@ class _Study:
     form: Form
     term: Term
     number: Number
-    bases: list[int]
+    bases: list[int] = field(default_factory=list)
     deciding: set[int] = field(default_factory=set)  # the bits that its span depends on
     counts: dict[int, int] = field(default_factory=dict)  # by word
     is_read: bool = False
@@ -38,31 +45,29 @@ class _Study:
 
 def with_roles(forms: Sequence[Form], arch: str) -> list[Form]:
     studies = [study for form in forms if form.mnemonic not in _JUMPS for study in _studies(form)]
-    _measure([(study, word) for study in studies for word in _variations(study)], arch)
-    for study in studies:
-        _find_deciding_bits(study)
-    _measure([(study, word) for study in studies for word in _combinations(study)], arch)
+    _vary(studies, _BASES, arch)
+    varying = [study for study in studies if len({*study.counts.values()}) > 1]
+    _vary(varying, _MORE_BASES, arch)
+    _measure([(study, word) for study in varying for word in _combinations(study)], arch)
     found = {(id(study.form), study.term): study for study in studies}
+    return [_with_second_result(_finished(form, found)) for form in forms]
 
-    def finished(form: Form, term: Term, position: int) -> Term:
+
+def _finished(form: Form, found: dict[tuple[int, Term], _Study]) -> Form:
+    def finish(term: Term, position: int) -> Term:
         if isinstance(core := term.core, Brackets):
-            groups = tuple(tuple(finished(form, t, position) for t in g) for g in core.groups)
+            groups = tuple(tuple(finish(inner, position) for inner in g) for g in core.groups)
             return term._replace(core=core._replace(groups=groups))
         if term.sign and "!" in term.sign.names:
             return term  # only a source can be inverted, though life ranges call LDGSTS's written
         if study := found.get((id(form), term)):
-            return term._replace(
-                is_read=study.is_read, is_written=study.is_written, span=_span(study)
-            )
+            return term._replace(is_read=study.is_read, is_written=study.is_written, span=_span(study))
         if any(after.is_joined for after in form.operands[position + 1 : position + 2]):
             return term._replace(span=Span(counts=(2,)))  # the 64-bit base of a jump
         is_written = _writes_untracked(form, term, position)
         return term._replace(is_read=not is_written, is_written=is_written)
 
-    return [
-        form._replace(operands=tuple(finished(form, t, n) for n, t in enumerate(form.operands)))
-        for form in forms
-    ]
+    return form._replace(operands=tuple(finish(term, n) for n, term in enumerate(form.operands)))
 
 
 def _writes_untracked(form: Form, term: Term, position: int) -> bool:
@@ -73,35 +78,59 @@ def _writes_untracked(form: Form, term: Term, position: int) -> bool:
     return is_barrier and (form.mnemonic == "BSSY" or (form.mnemonic, position) == ("BMOV", 0))
 
 
+def _with_second_result(form: Form) -> Form:
+    """A fetch puts two components in one result and the rest in the other.
+
+    Life ranges miscount the rest: on sm_121 they miss a register that compiled code goes on to read.
+    """
+    results = [t for t in form.operands if t.is_written and getattr(t.core, "kind", "") == "R"]
+    if form.mnemonic not in _TEXTURE_FETCHES or len(results) != 2:
+        return form
+    rest, first = results
+    bits = BitField(set_bits(first.span.field.mask | _COMPONENT_MASK.mask))
+    counts = []
+    for word in map(bits.place, range(1 << bits.width)):
+        remaining = sum(1 << bit for bit in set_bits(word & _COMPONENT_MASK.mask)[2:])
+        counts.append(remaining and first.span.count(word & ~_COMPONENT_MASK.mask | remaining))
+    fixed = rest._replace(span=Span(bits, tuple(counts)))
+    return form._replace(operands=tuple(fixed if term is rest else term for term in form.operands))
+
+
 def _studies(form: Form) -> Iterator[_Study]:
-    numbers = [(term, term.core) for term in form.terms if isinstance(term.core, Number)]
-    registers = [(t, n) for t, n in numbers if n.kind in CONSTANT_REGISTERS and n.field.width]
-    words = random_words(form, min(len(form.modifiers) + 1, _BASES), random.Random(form.fixed_bits))
-    bases = [word & ~(form.ignored_mask | REUSE_MASK) | PROBE_CONTROL.bits for word in words]
-    for term, number in numbers:
+    for term in (inner for operand in form.operands for inner in operand.walk()):
+        number = term.core
+        if isinstance(number, Number) and number.kind in _STUDIED and number.field.width:
+            yield _Study(form, term, number)
+
+
+def _base_word(study: _Study, word: int) -> int:
+    """The word with only the studied register in use, and with execution going straight on."""
+    form = study.form
+    word = word & ~(form.ignored_mask | REUSE_MASK) | PROBE_CONTROL.bits
+    for term in form.terms:
+        if not isinstance(number := term.core, Number):
+            continue
         if number.kind == "rel":
-            bases = [number.field.replace(word, 0) for word in bases]
-        elif (term, number) in registers:
-            # A guard that may be false keeps the code after a branch or an exit within reach.
-            wishes = [_ASIDE[number.kind], number.constant_register][
-                :: 1 if term is form.guard else -1
-            ]
-            bases = [_with_register(word, form, number, wishes) for word in bases]
-    for term, number in registers:
-        if term is not form.guard:
-            first = [_FIRST_TRACKED_UNIFORM if number.kind == "UR" else 0]
-            yield _Study(form, term, number, [_with_register(w, form, number, first) for w in bases])
+            word = number.field.replace(word, 0)
+        elif number.kind == "u" and _SMALL_MASK_BITS < number.field.width <= _WIDE_MASK_BITS:
+            word |= number.field.mask  # a 256-bit access spans what its full mask does
+        elif term is form.guard:
+            word = _with_register(word, form, number, _ASIDE[number.kind])
+        elif number.kind in _ASIDE:
+            word = _with_register(word, form, number, number.constant_register, _ASIDE[number.kind])
+    return _with_register(word, form, study.number, _STUDIED[study.number.kind])
 
 
-def _with_register(word: int, form: Form, number: Number, wishes: Sequence[int]) -> int:
+def _with_register(word: int, form: Form, number: Number, *wishes: int) -> int:
     """The first of these register numbers that the field can hold, else its lowest."""
-    options = _registers(number, tuple(p for p in form.pieces if p.field == number.field))
+    options = _registers(form, number)
     bits = options[next((wish for wish in wishes if wish in options), min(options))]
     return word & ~number.field.mask | bits
 
 
 @cache
-def _registers(number: Number, sharing: tuple[Number | Choice, ...]) -> dict[int, int]:
+def _registers(form: Form, number: Number) -> dict[int, int]:
+    sharing = [piece for piece in form.pieces if piece.field == number.field]
     placed = map(number.field.place, range(1 << number.field.width))
     return {number.value(bits): bits for bits in placed if all(p.allows(bits) for p in sharing)}
 
@@ -115,8 +144,7 @@ def _selecting_pieces(study: _Study) -> list[Choice | Number]:
         piece
         for piece in study.form.pieces
         if piece.field.width and piece not in signs and not piece.field.mask & REUSE_MASK
-        if piece.field.width <= _MAX_MASK_BITS
-        if isinstance(piece, Choice) or (piece.kind == "u" and piece.field.width <= 4)
+        if isinstance(piece, Choice) or (piece.kind == "u" and piece.field.width <= _SMALL_MASK_BITS)
     ]
 
 
@@ -125,17 +153,20 @@ def _values(piece: Choice | Number, word: int) -> list[int]:
     return [word for word in words if piece.allows(word)]
 
 
-def _variations(study: _Study) -> set[int]:
-    pieces = _selecting_pieces(study)
-    varied = {word for base in study.bases for piece in pieces for word in _values(piece, base)}
-    return varied or {study.bases[0]}
-
-
-def _find_deciding_bits(study: _Study) -> None:
-    for piece in _selecting_pieces(study):
-        counts = ({study.counts[word] for word in _values(piece, base)} for base in study.bases)
-        if any(len(seen) > 1 for seen in counts):
-            study.deciding.update(piece.field.positions)
+def _vary(studies: Sequence[_Study], bases: int, arch: str) -> None:
+    """Change one piece at a time in some random words, and note the pieces that the span follows."""
+    series = []
+    for study in studies:
+        pieces = _selecting_pieces(study)
+        wanted = bases * len(pieces) // _PIECES_A_BASE + 1
+        words = random_words(study.form, wanted, random.Random(study.form.fixed_bits + bases))
+        study.bases = [_base_word(study, word) for word in words]
+        series.append((study, 0, study.bases))
+        series += [(study, p.field.mask, _values(p, base)) for p in pieces for base in study.bases]
+    _measure([(study, word) for study, _, words in series for word in words], arch)
+    for study, mask, words in series:
+        if len({study.counts[word] for word in words}) > 1:
+            study.deciding.update(set_bits(mask))
 
 
 def _combinations(study: _Study) -> list[int]:
@@ -143,16 +174,18 @@ def _combinations(study: _Study) -> list[int]:
     for piece in _selecting_pieces(study):
         if study.deciding.issuperset(piece.field.positions):
             words = [varied for word in words for varied in _values(piece, word)]
-    return words if study.deciding else []
+    return words
 
 
 def _measure(probes: Sequence[tuple[_Study, int]], arch: str) -> None:
     probes = [(study, word) for study, word in probes if word not in study.counts]
-    for (study, word), uses in zip(probes, life_ranges([w for _, w in probes], arch), strict=True):
+    words = list(dict.fromkeys(word for _, word in probes))
+    uses = dict(zip(words, life_ranges(words, arch), strict=True))
+    for study, word in probes:
         first, file = study.number.value(word), study.number.kind
         read, written = (
             sum(1 for _ in takewhile(used.get(file, set()).__contains__, count(first)))
-            for used in uses
+            for used in uses[word]
         )
         study.is_read |= read > 0
         study.is_written |= written > 0
@@ -165,8 +198,7 @@ def _span(study: _Study) -> Span:
     bits = BitField(sorted(study.deciding))
     counts: dict[int, int] = {}
     for word, registers in study.counts.items():
-        key = word & bits.mask
-        counts[key] = max(counts.get(key, 0), registers)
+        counts[word & bits.mask] = max(counts.get(word & bits.mask, 0), registers)
     for bit in bits.positions:
         if all(counts.get(key ^ 1 << bit, n) == n for key, n in counts.items()):
             counts = {key & ~(1 << bit): n for key, n in counts.items()}

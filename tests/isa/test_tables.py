@@ -1,0 +1,101 @@
+import pytest
+
+import sass121
+from sass121.codec import extra_tables
+from sass121.isa.lint import lint_entries
+from sass121.isa.table import Table, TableFile, shipped_files, vocabulary
+from sass121.probe.rendering import render_entries
+from sass121.probe.synonyms import lint_ambiguity
+
+# What a light random scan of nvdisasm found: lower bounds.
+OPCODES_AND_MNEMONICS = {"sm_121": (535, 212), "sm_90": (677, 194)}
+
+
+@pytest.fixture(scope="module", params=OPCODES_AND_MNEMONICS)
+def table(request):
+    return Table(request.param, shipped_files())
+
+
+def table_of(text):
+    file = TableFile("mine.isa", text)
+    return Table("sm_121", [file, vocabulary()]), file
+
+
+def test_the_tables_are_whole_and_small(table):
+    opcodes, mnemonics = OPCODES_AND_MNEMONICS[table.tag]
+    assert len(table.opcodes) >= opcodes
+    assert len(table.entries) >= mnemonics
+    assert sum(len(file.text.encode()) for file in shipped_files()) < 1_000_000
+
+
+def test_the_tables_have_no_overlap_and_no_undeclared_ambiguity(table):
+    assert lint_entries(table, shipped_files()) == []
+    assert lint_ambiguity(table) == []
+
+
+def test_what_is_written_reads_back(table):
+    text = render_entries(table.forms(), table.tag)
+    assert Table(table.tag, [TableFile("again", text), vocabulary()]).forms() == table.forms()
+
+
+@pytest.mark.parametrize(
+    ("text", "fault"),
+    [
+        ("op A\n  001 Rd\nop B .X@72\n  001 Rd", "overlaps mine.isa:2"),
+        ("op A .{X,Y,?,Z}@72:2\n  001\nop B\n  001 72=1 73=1", "overlaps"),
+        ("op A .X@20\n  001 Rd", "overlap"),
+        ("op A\n  001 Rd 16=1", "both fixed and in a field"),
+        ("op A\n  001 u@104:4", "105:3 are control bits"),
+        ("op A\n  001 f32@32:16", "32 bits"),
+    ],
+)
+def test_lint_finds(text, fault):
+    table, file = table_of(text)
+    (found,) = lint_entries(table, [file])
+    assert fault in found.message
+
+
+def test_lint_sees_that_holes_keep_forms_apart():
+    table, file = table_of("op A .{X,Y,?,Z}@72:2\n  001 Ra(not=255)\n  001 24:8=0xff\nop B\n  001 72:2=2")
+    assert lint_entries(table, [file]) == []
+
+
+def test_lint_finds_two_forms_with_one_text():
+    table, _ = table_of("op A\n  001 Rd\n  002 Rd")
+    assert [found.line for found in lint_ambiguity(table)] == [3]
+
+
+@pytest.mark.parametrize(
+    ("text", "message"),
+    [
+        ("format 2", "1:1: error: table format 2 is unknown"),
+        ("  001 Rd", "a form under an op"),
+        ("op A\n  xyz Rd", "2:1: error: 'xyz' is not an opcode"),
+        ("op A\n  001 Rz", "'Rz' is no slot"),
+        ("op A .{nothing}@72\n  001", "no enum 'nothing'"),
+        ("op A .{X,Y,Z}@72\n  001", "3 values do not suit 1 bits"),
+        ("op A\n  001 R@126:8", "must lie in 0 to 127"),
+        ("op A\n  001 72:2=4", "does not fit"),
+        ("op A\n  001 Rd(sideways)", "'sideways' is not an option"),
+        ("op A [sm_80]\n  001", "[sm_121] or [sm_90]"),
+        ("slot a = a\nop A\n  001 a", "'a' is no slot"),
+        ("slot a = [a]\nop A\n  001 a", "brackets hold only"),
+    ],
+)
+def test_a_bad_file_is_refused_with_its_line(cli, tmp_path, text, message):
+    (tmp_path / "bad.isa").write_text(text)
+    result = cli("encode", "--isa", tmp_path / "bad.isa", "NOP")
+    assert result.exit_code == 1
+    assert message in result.stderr
+
+
+def test_extra_entries_hold_only_where_they_are_asked_for(cli, tmp_path):
+    path = tmp_path / "mine.isa"
+    path.write_text("format 1\nenum size  A B\nop FROB .{size}@72\n  001  Rd, U32\n")
+    word = "000fde0000000100" "0000000900057001"
+    assert cli("encode", "--isa", path, "FROB.B R5, 9").stdout == f"{word}\n"
+    assert cli("decode", "--plain", "--isa", path, word).stdout == "FROB.B R5, 0x9\n"
+    assert cli("decode", word).exit_code == 1
+    shipped = sass121.encode("LDS.U8 R0, [R1]")
+    with extra_tables(path):  # its own `size` must not reach the shipped entries
+        assert sass121.encode("LDS.U8 R0, [R1]") == shipped
