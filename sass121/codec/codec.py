@@ -3,7 +3,7 @@
 import re
 from collections.abc import Mapping, Sequence
 from functools import lru_cache
-from typing import TYPE_CHECKING, Any, NamedTuple
+from typing import TYPE_CHECKING, Any
 
 from sass121.bits import BitField, parse_word, set_bits
 from sass121.codec import rules
@@ -11,6 +11,7 @@ from sass121.codec.decoder import Decoder, Layout, visible
 from sass121.codec.encoder import Encoder, NoFormError, OperandError
 from sass121.codec.instruction import Instruction
 from sass121.codec.placing import Context, place_term
+from sass121.codec.templates import Templates
 from sass121.errors import InstructionError
 from sass121.isa.control import CONTROL_MASK, NO_YIELD_BIT, REUSE_MASK, Control
 from sass121.isa.model import Form, Number, Term
@@ -28,14 +29,6 @@ _TIMELESS = ~CONTROL_MASK | NO_YIELD_BIT  # the bits that a word's text depends 
 _CONTROL_WITH_REUSE = Control(yields=False, stall=11)
 
 
-class _Body(NamedTuple):
-    """An encoded instruction that still lacks its control bits."""
-
-    word: int
-    form: Form
-    fault: OperandError | None  # what only `checked=False` lets through
-
-
 @lru_cache(maxsize=1 << 14)
 def _prefix_text(control_bits: int) -> str:
     return f"{Control.from_word(control_bits)} "
@@ -48,7 +41,7 @@ class Codec:
         self.table = Table(get_target(arch).tables, files)
         self.encoder = Encoder(self.table)
         self._decoder = Decoder(self.table)
-        self._bodies: dict[str, _Body] = {}
+        self._templates = Templates(self.encoder)
         self._control_bits: dict[tuple[str, frozenset[str], bool], int] = {}
         self._constrained: dict[int, list[tuple[int, Term]]] = {}
         self._lossless: dict[int, tuple[str, Layout]] = {}
@@ -62,9 +55,8 @@ class Codec:
     ) -> int:
         """`symbols` gives the address of each label that the text may name."""
         cut = text.find("]") + 1 if text.startswith("[") else 0
-        body = self._bodies.get(text[cut:])
-        if body is not None and not (checked and body.fault):
-            word, form, _ = body
+        if known := self._templates.encode(text[cut:]):
+            word, form = known
             bits = self._control_bits.get((text[:cut], form.traits, word & REUSE_MASK > 0))
             if bits is not None:
                 return word | bits
@@ -108,8 +100,8 @@ class Codec:
                 self._control_bits[key] = bits
         if syntax.hidden_bits:
             return self._with_hidden_bits(word | bits, syntax, address, text.rfind("{"))
-        if is_plain and not is_relative and "`" not in text:
-            _remember(self._bodies, text[cut:], _Body(word, form, fault))
+        if is_plain and not is_relative and not fault:
+            self._templates.learn(text[cut:], syntax, word)
         return word | bits
 
     def _operand_fault(
@@ -183,8 +175,13 @@ class Codec:
         if "NAN" in text:
             with_payloads = layout.form.show(visible(word), address, with_payload=True)
             text = layout.with_alias(with_payloads or text, word)
-        syntax = parse_instruction(text)
-        again, _ = self.encoder.encode(syntax.head, syntax.operands, address, None)
+        if known := self._templates.encode(text):
+            again = known[0]
+        else:
+            syntax = parse_instruction(text)
+            again, form = self.encoder.encode(syntax.head, syntax.operands, address, None)
+            if self._operand_fault(form, again, address) == (None, False):
+                self._templates.learn(text, syntax, again)
         lost = (word ^ again) & ~CONTROL_MASK
         if not lost:
             return text, ""

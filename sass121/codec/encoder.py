@@ -3,8 +3,18 @@
 from collections.abc import Mapping, Sequence
 from typing import NamedTuple
 
-from sass121.codec.placing import Context, Placed, align, default_syntax, place_names, place_term
+from sass121.codec.placing import (
+    Context,
+    Placed,
+    SpellingError,
+    align,
+    can_align,
+    default_syntax,
+    place_names,
+    place_term,
+)
 from sass121.errors import InstructionError
+from sass121.isa.control import NO_YIELD_BIT
 from sass121.isa.model import Form, Number, Term
 from sass121.isa.table import Table
 from sass121.syntax.instruction import parse_term
@@ -82,11 +92,30 @@ class Encoder:
             raise InstructionError(f"{message}: leave out .{alias}")
         return word, form
 
+    def settled_form(
+        self, head: HeadSyntax, operands: Sequence[OperandSyntax]
+    ) -> tuple[Form, list[tuple[Term, OperandSyntax, Context]]] | None:
+        """The form that comes first whatever the numbers, with the guard's and operands' terms."""
+        written = (*operands, head.guard) if head.guard else operands
+        for form, placed, slots in self._plans_for(head, operands):
+            try:
+                for slot, syntax in zip(slots, written, strict=True):
+                    placed = placed.joined(slot.placed.get(syntax) or slot.place(syntax, 0))
+            except SpellingError:
+                continue
+            except InstructionError:
+                return None
+            places = [(s.term, w, s.context) for s, w in zip(slots, written, strict=True)]
+            return form, places[len(operands) :] + places[: len(operands)]
+        return None
+
     def written_alias(self, head: HeadSyntax) -> str | None:
         first = head.modifiers[0] if head.modifiers else ""
         return first if (head.mnemonic, first) in self._alias_names else None
 
     def alias_of(self, word: int) -> str | None:
+        """For a word that still lacks its control bits."""
+        word |= NO_YIELD_BIT
         return next((a.modifier for a in self._table.aliases if a.applies(word)), None)
 
     def forms_spelled(self, head: HeadSyntax) -> list[tuple[Form, Placed]]:
@@ -110,13 +139,9 @@ class Encoder:
         symbols: Mapping[str, int] | None,
     ) -> tuple[int, Form]:
         guard = head.guard
-        key = (head[1:], guard and guard.kind, *map(_shape, operands))
-        plans = self._plans.get(key)
-        if plans is None:
-            plans = self._plans[key] = self._make_plans(head, operands)
         written = (*operands, guard) if guard else operands
         refusals: list[tuple[int, OperandError]] = []
-        for form, (mask, word), slots in plans:
+        for form, (mask, word), slots in self._plans_for(head, operands):
             index = 0
             try:
                 for index, slot in enumerate(slots):
@@ -136,13 +161,20 @@ class Encoder:
             raise NoFormError(f"{head.mnemonic} has no such form")
         raise max(refusals, key=lambda refusal: refusal[0])[1]
 
+    def _plans_for(self, head: HeadSyntax, operands: Sequence[OperandSyntax]) -> list[_Plan]:
+        key = (head[1:], head.guard and head.guard.kind, *map(_shape, operands))
+        plans = self._plans.get(key)
+        if plans is None:
+            plans = self._plans[key] = self._make_plans(head, operands)
+        return plans
+
     def _make_plans(self, head: HeadSyntax, operands: Sequence[OperandSyntax]) -> list[_Plan]:
         """nvdisasm's own spellings come first, then those that leave out an unused carry."""
         guards = [head.guard] if head.guard else []
         candidates = [
             (form, modifiers)
             for form, modifiers in self.forms_spelled(head)
-            if any(True for _ in align([form.guard] if form.guard else [], guards))
+            if can_align([form.guard] if form.guard else [], guards)
         ]
         plans = [
             self._plan(form, modifiers, places, head)

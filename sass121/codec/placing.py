@@ -20,6 +20,10 @@ _WRITTEN_KINDS = {
 _FLAG_NAMES = {"-": "negated", "~": "inverted with ~", "!": "inverted with !", "|": "absolute"}
 
 
+class SpellingError(InstructionError):
+    """A sign, suffix or name does not fit, whatever the operand's numbers."""
+
+
 class Context(NamedTuple):
     usual: int = 0  # settles which of two values with one name is meant
     address: int = 0
@@ -49,7 +53,7 @@ def fits(term: Term, syntax: OperandSyntax) -> bool:
     return (
         (syntax.kind, syntax.text) == ("brackets", core.name.upper())
         and len(core.groups) == len(syntax.groups)
-        and all(any(align(*pair)) for pair in zip(core.groups, syntax.groups, strict=True))
+        and all(can_align(*pair) for pair in zip(core.groups, syntax.groups, strict=True))
     )
 
 
@@ -70,6 +74,10 @@ def align(
         yield from ((None, *rest) for rest in align(terms[1:], written, can_omit, start))
 
 
+def can_align(terms: Sequence[Term], written: Sequence[OperandSyntax]) -> bool:
+    return next(align(terms, written), None) is not None
+
+
 def default_syntax(term: Term) -> OperandSyntax:
     if term.default == "{}":
         return OperandSyntax("set", "{}", 0)
@@ -88,16 +96,16 @@ def place_term(term: Term, syntax: OperandSyntax, context: Context) -> Placed:
         if choice is not None and written in choice.names:
             placed = placed.joined(_at(choice, choice.names.index(written)))
         elif written:
-            raise InstructionError(f"this operand cannot be {_FLAG_NAMES[written]}")
+            raise SpellingError(f"this operand cannot be {_FLAG_NAMES[written]}")
         elif choice is not None:
-            raise InstructionError(f"this operand must be {_FLAG_NAMES[choice.names[0] or '']}")
+            raise SpellingError(f"this operand must be {_FLAG_NAMES[choice.names[0] or '']}")
     if not suffixes and not term.suffixes:
         return placed
     chosen = next(place_names(term.suffixes, suffixes, context.usual), None)
     if chosen is None:
         known = sorted({f".{name}" for c in term.suffixes for name in c.names if name})
         given = f"the suffix .{'.'.join(suffixes)}" if suffixes else "a missing suffix"
-        raise InstructionError(f"{given} is not valid here: it takes {' '.join(known) or 'none'}")
+        raise SpellingError(f"{given} is not valid here: it takes {' '.join(known) or 'none'}")
     return placed.joined(chosen)
 
 
@@ -135,7 +143,7 @@ def _place_name(choice: Choice, text: str, context: Context) -> Placed:
 
     known = [name for name in choice.names if name]
     nearest = get_close_matches(text, known, 3) or known[:8]
-    raise InstructionError(f"{text} is not a valid name here: try {', '.join(nearest)}")
+    raise SpellingError(f"{text} is not a valid name here: try {', '.join(nearest)}")
 
 
 def _place_brackets(core: Brackets, syntax: OperandSyntax, context: Context) -> Placed:
