@@ -82,7 +82,7 @@ def test_a_planted_digest_that_keeps_the_total_fails_when_its_block_is_swept(pla
 
 
 def test_the_shipped_receipt_is_a_whole_passing_run_on_hopper():
-    receipt = json.loads(data_path("golden", "receipt-h100.json").read_text())
+    receipt = json.loads(data_path("golden", "receipt-hopper.json").read_text())
     assert (receipt["chip"]["arch"], receipt["passed"], receipt["quick"]) == ("sm_90", True, False)
     left_out = {item["name"] for item in receipt["items"] if item["status"] != "passed"}
     assert left_out == {f"sweep {f.name}" for f in shipped_functions() if "sm_90" not in f.chips}
