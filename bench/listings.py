@@ -7,6 +7,7 @@ taken. The default is cuBLAS (`pip install nvidia-cublas`). Times are CPU second
 """
 
 import argparse
+import os
 import subprocess
 import sys
 from dataclasses import replace
@@ -14,6 +15,8 @@ from pathlib import Path
 from tempfile import TemporaryDirectory
 from typing import NamedTuple
 
+from sass121 import encode
+from sass121.bits import pack_words
 from sass121.cubin import Cubin, load
 from sass121.cubin.writer import write_cubin
 from sass121.files import read_bytes
@@ -69,6 +72,10 @@ def tenfold(cubin: Cubin) -> bytes:
     return write_cubin(copies, cubin.target)
 
 
+def report(name: str, found: Cost, theirs: Cost, goal: float) -> None:
+    print(f"{name:14} {found}  {found.seconds / theirs.seconds:.2f} of that time (goal {goal:.2f})")
+
+
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("file", nargs="?", type=Path)
@@ -76,25 +83,24 @@ def main() -> None:
     nvdisasm = find_program("nvdisasm")
     with TemporaryDirectory() as name:
         folder = Path(name)
+        # An installed package has its bytecode, which a checkout may lack.
+        os.environ.update(PYTHONDONTWRITEBYTECODE="", PYTHONPYCACHEPREFIX=name)
         ours = round_trip(cubin.data, folder, runs=3)
-        theirs = cost(nvdisasm, "-c", folder / "in.cubin", runs=2)
+        theirs = cost(nvdisasm, "-c", folder / "in.cubin")
         print(f"{instructions(cubin):,} instructions for {cubin.target.name}")
         print(f"nvdisasm -c    {theirs}")
-        for command, found, goal in zip(("disasm", "asm"), ours, (1 / 3, 1 / 2), strict=True):
-            print(
-                f"{command:14} {found}  {found.seconds / theirs.seconds:.2f} of its time (goal {goal:.2f})"
-            )
+        report("disasm", ours[0], theirs, 1 / 3)
+        report("asm", ours[1], theirs, 1 / 2)
 
-        (folder / "nop.bin").write_bytes(bytes.fromhex("000fc000000000000000000000007918")[::-1])
-        start = cost(nvdisasm, "-b", "SM121", "-raw", "-ndf", folder / "nop.bin", runs=5)
-        one = cost(*SASS121, "encode", "FFMA R9, R0, R5, R4", runs=5)
+        (folder / "nop.bin").write_bytes(pack_words([encode("NOP")]))
+        start = cost(nvdisasm, "-b", "SM121", "-raw", "-ndf", folder / "nop.bin", runs=7)
         print(f"nvdisasm, NOP  {start}")
-        print(f"encode         {one}  {one.seconds / start.seconds:.2f} of its time (goal 0.50)")
+        report("encode", cost(*SASS121, "encode", "FFMA R9, R0, R5, R4", runs=7), start, 1 / 2)
 
         large = round_trip(tenfold(cubin), folder, runs=1)
         for command, small, found in zip(("disasm", "asm"), ours, large, strict=True):
-            growth = f"time x{found.seconds / small.seconds:.1f}, memory x{found.megabytes / small.megabytes:.1f}"
-            print(f"{command + ', x10':14} {found}  {growth}")
+            time, memory = found.seconds / small.seconds, found.megabytes / small.megabytes
+            print(f"{command + ', x10':14} {found}  time x{time:.1f}, memory x{memory:.1f}")
 
 
 if __name__ == "__main__":

@@ -1,5 +1,7 @@
 """The `sass121` command: it finds a subcommand, and turns refusals into exit statuses."""
 
+import atexit
+import gc
 import os
 import sys
 from importlib import import_module
@@ -31,6 +33,12 @@ COMMANDS = (
 
 
 class _Commands(click.Group):
+    def __call__(self, *arguments: Any, **options: Any) -> Any:
+        # A short run would spend much of its time looking for cycles among modules and tables.
+        gc.set_threshold(100_000)
+        atexit.register(gc.freeze)
+        return super().__call__(*arguments, **options)
+
     def list_commands(self, ctx: click.Context) -> list[str]:
         return list(COMMANDS)
 

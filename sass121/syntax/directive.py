@@ -2,7 +2,6 @@
 
 import re
 from collections.abc import Collection, Iterable
-from difflib import get_close_matches
 from typing import NamedTuple
 
 from sass121.errors import InstructionError
@@ -69,6 +68,8 @@ class Directive(NamedTuple):
 
 def suggest(word: str, choices: Iterable[str]) -> str:
     """The end of a message that names the nearest choice, if one is near."""
+    from difflib import get_close_matches
+
     near = get_close_matches(word[:80], [choice for choice in choices if len(choice) < 80][:500], 1)
     return f"; did you mean {near[0]}?" if near else ""
 

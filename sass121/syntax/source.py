@@ -89,7 +89,8 @@ def split_lines(text: str, file: str) -> list[Line]:
         message = f"the source has more than the limit of {MAX_LINES} lines"
         raise SourceError([Diagnostic(file, 1, 1, message)])
     originals = text.split("\n")
-    texts = _without_comments(text, file, originals)
+    has_comments = "/" in text or "#" in text
+    texts = _without_comments(text, file, originals) if has_comments else originals
     if not text.isascii() or any(control in text for control in "\v\f\x1a"):
         texts = [line.translate(_LOOKALIKES) for line in texts]
     rows = zip(texts, repeat(file), count(1), originals)
