@@ -41,7 +41,7 @@ class Warps:
         self._rank = np.zeros(exists.shape, np.int64)  # equal within a group; the highest runs next
         self._clock = 0
         blocks = len(exists) // per_block
-        self.arrivals = np.zeros((BARRIERS, blocks), np.int64)  # of threads that did not wait
+        self._arrivals = np.zeros((BARRIERS, blocks), np.int64)  # of threads that did not wait
         self.expected = np.zeros((BARRIERS, blocks), np.int64)  # 0 for all that have not exited
         self.on_release: Callable[[Array], None] = lambda released: None
 
@@ -66,6 +66,12 @@ class Warps:
         """Lets the other groups of these threads' warps run first."""
         self.suspend(threads, READY, self.address[:, None], runs_last=True)
         self.settle()
+
+    def arrive(self, barriers: Array, blocks: Array) -> None:
+        """A warp comes to each of these named barriers, and goes on."""
+        np.add.at(self._arrivals, (barriers, blocks), WARP_SIZE)
+        self.settle()
+        self._arrivals[self._arrivals >= self.expected] = 0  # complete, with no thread waiting
 
     def settle(self) -> None:
         """Opens the barriers that are complete, and gives each idle warp its next group."""
@@ -94,8 +100,8 @@ class Warps:
         has_arrived = is_live & (waiting | exited).all(axis=1)
         arrived, live = (WARP_SIZE * self.by_block(x).sum(axis=1) for x in (has_arrived, is_live))
         expected = np.where(self.expected[number] > 0, self.expected[number], live)
-        is_open = (arrived > 0) & (arrived + self.arrivals[number] >= expected)
-        self.arrivals[number, is_open] = 0
+        is_open = (arrived > 0) & (arrived + self._arrivals[number] >= expected)
+        self._arrivals[number, is_open] = 0
         released: Array = waiting & (has_arrived & is_open.repeat(self._per_block))[:, None]
         self.on_release(released)
         return released

@@ -11,7 +11,7 @@ place (`x += 1`), since an array would change under its owner.
 """
 
 from collections.abc import Callable
-from typing import Any, Protocol, TypeAlias, TypeVar
+from typing import Any, Protocol, TypeAlias, TypeVar, cast
 
 import numpy as np
 from numpy.typing import NDArray
@@ -75,7 +75,7 @@ def where(condition: Lanes, chosen: Lanes | float, otherwise: Lanes | float) -> 
     """Two Python integers give int32, and two Python floats float64."""
     dtype = common_type(chosen, otherwise)
     if trace := trace_of(condition, chosen, otherwise):
-        return trace.select(condition, chosen, otherwise, dtype)
+        return cast(Lanes, trace.select(condition, chosen, otherwise, dtype))
     return np.where(np.asarray(condition), np.asarray(chosen, dtype), np.asarray(otherwise, dtype))
 
 
@@ -127,8 +127,8 @@ def lookup(table: NDArray[Any], index: Lanes) -> Lanes:
     """`table[index]` of a flat table. An index outside it gives the nearest end."""
     index = clip(index, 0, len(table) - 1).astype(I32)
     if isinstance(index, Traced):
-        return index.trace.gather(table, index)
-    return table[np.asarray(index)]
+        return cast(Lanes, index.trace.gather(table, index))
+    return np.asarray(table[np.asarray(index)])
 
 
 def minimum(a: Lanes, b: Lanes | float) -> Lanes:
@@ -148,14 +148,14 @@ def clip(x: Lanes, low: Lanes | float, high: Lanes | float) -> Lanes:
 def popcount(x: Lanes) -> Lanes:
     """The set bits of unsigned lanes, in their own type."""
     if isinstance(x, Traced):
-        return x.trace.intrinsic("ctpop", x.dtype, x)
+        return cast(Lanes, x.trace.intrinsic("ctpop", x.dtype, x))
     return _apply(np.bitwise_count, x).astype(x.dtype)
 
 
 def clz(x: Lanes) -> Lanes:
     """The leading zeros of unsigned lanes, in their own type; the width for 0."""
     if isinstance(x, Traced):
-        return x.trace.intrinsic("ctlz", x.dtype, x, flag=False)
+        return cast(Lanes, x.trace.intrinsic("ctlz", x.dtype, x, flag=False))
     for step in range((8 * x.dtype.itemsize - 1).bit_length()):
         x = x | x >> (1 << step)
     return popcount(~x)

@@ -51,7 +51,7 @@ def compile_lanes(function: Callable[..., Any]) -> Callable[..., Any]:
 
     An argument is a flat array, a NumPy scalar, or a `range` (uint32 lanes, made inside the loop).
     `function` returns lanes, which come back as an array, or a `Total`, `Peak`, `Collect` or
-    `Only`, or a tuple or dict of those. Calls release the interpreter lock, so threads use all cores.
+    `Only`, or a tuple or dict of those. Calls release the interpreter lock.
     """
     from sass121.fp import jit  # a sweep on the GPU needs the reductions, but not LLVM
 

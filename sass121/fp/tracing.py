@@ -173,7 +173,7 @@ class Trace:
                 return a != a
         raise TypeError(f"{name} of {a.dtype} is not an operation on lanes")
 
-    def _bound_shift(self, shifted: Traced, a: Any, count: Traced, instruction: str) -> Traced:
+    def _bound_shift(self, shifted: Traced, a: Any, count: Traced, instruction: str) -> Any:
         """LLVM leaves a shift by the width or more undefined; NumPy shifts everything out."""
         width = 8 * a.dtype.itemsize
         filled = self.select(a < 0, -1, 0, a.dtype) if instruction == "ashr" else 0

@@ -29,7 +29,8 @@ class _Source:
         return self.bits(32) % limit
 
     def pick(self, *choices: Array | int) -> Array:
-        return np.choose(self.below(len(choices)).astype(int), [np.uint64(x) for x in choices])
+        picks = self.below(len(choices)).astype(int)
+        return np.asarray(np.choose(picks, [np.uint64(x) for x in choices]))
 
 
 def _integers(source: _Source) -> Array:
@@ -42,7 +43,7 @@ def _integers(source: _Source) -> Array:
         source.pick(0, 1, 0x7FFFFFFF, 0x80000000, 0x7FFF8000, 0x807F00FF),
         source.bits(32) << source.below(32),
     )
-    return source.pick(values, values, -values, ~values) & 0xFFFFFFFF
+    return source.pick(values, values, -values, ~values).astype(np.uint32)
 
 
 def _floats(source: _Source, format: Format, position: int) -> Array:
@@ -53,7 +54,7 @@ def _floats(source: _Source, format: Format, position: int) -> Array:
         reach = min(reach, format.bias)
         exponent = format.bias - reach + source.below(2 * reach + 1)
         cut = source.below(fraction + 1)
-        return exponent << fraction | source.bits(fraction) >> cut << cut
+        return np.asarray(exponent << fraction | source.bits(fraction) >> cut << cut)
 
     normal, one = format.smallest_normal, format.one
     edge = source.pick(0, normal, one, one - normal, format.infinity, format.infinity + normal // 2)

@@ -4,9 +4,9 @@ import numpy as np
 
 from sass121.bits import WORD_BYTES
 from sass121.emulator.memory import Array
-from sass121.emulator.operation import Operation, unmodelled
+from sass121.emulator.operation import Operation
 from sass121.emulator.registers import Fault
-from sass121.emulator.warps import BARRIERS, BLOCK_BARRIER, EXITED, WARP_SIZE, WARP_SYNC, ballot
+from sass121.emulator.warps import BARRIERS, BLOCK_BARRIER, EXITED, WARP_SYNC, ballot
 from sass121.emulator.wave import COLLECTIVE, COUNTS_VETOES, FLOW, VOTE, VOTE_COUNT, Wave
 from sass121.fp.lanes import I64, U32, constant, where
 
@@ -108,7 +108,7 @@ def move_barrier(op: Operation, wave: Wave) -> None:
     op.one_of("32")
     target, source = op.instruction.operands
     if {register.file for register in (*target.registers, *source.registers)} != {"B", "R"}:
-        raise unmodelled("BMOV, but between a register and a convergence barrier")
+        raise op.refusal()
     op.results[:], op.sources[:] = [target], [source]
     op.write(op.bits())
     if op.flag("CLEAR"):
@@ -144,8 +144,7 @@ def synchronise_block(op: Operation, wave: Wave) -> None:
     places = number[leaders], (wave.block_number - wave.block_number[0, 0])[leaders]
     warps.expected[places] = expected[leaders]
     if kind == "ARV":
-        np.add.at(warps.arrivals, places, WARP_SIZE)
-        warps.settle()
+        warps.arrive(*places)
     else:
         _wait(op, wave, wave.mask, BLOCK_BARRIER + number)
 

@@ -34,6 +34,7 @@ _READERS: dict[str, Callable[[Wave], Any]] = {
     "SR_GTMASK": lambda _: ~(2 * _OWN_BIT - 1),
     "SR_GEMASK": lambda _: ~(_OWN_BIT - 1),
     "SR_SWINHI": lambda _: SHARED_WINDOW,
+    "SR_LMEMHIOFF": lambda wave: wave.grid.local_addresses.start,  # the limit of the stack
     # A launch has no clusters.
     "SR_CgaCtaId": lambda _: 0,
     "SR_CgaSize": lambda _: 0,

@@ -15,6 +15,7 @@ from sass121.emulator.operation import Operation
 from sass121.emulator.registers import Fault
 from sass121.emulator.warps import WARP_SIZE
 from sass121.emulator.wave import COLLECTIVE, Wave, store_words
+from sass121.errors import SassError
 from sass121.fp import hmma
 from sass121.fp.formats import BFLOAT, DOUBLE, HALF, SINGLE, TF32
 from sass121.fp.lanes import I8, U8, U16, U32, U64, Lanes
@@ -78,7 +79,10 @@ def float_product(op: Operation, wave: Wave) -> None:
     dtype, spare = (U32, 32 - TF32.width) if inputs == TF32 else (U16, 0)
     a, b = (_factor(op, wave, n, depth, dtype) >> spare for n in (rows, 8))
     c = _accumulator(op, wave, rows, U16 if total == HALF else U32)
-    d = hmma.dot(a[:, :, None], b[:, None], c, inputs, total)
+    try:
+        d = hmma.dot(a[:, :, None], b[:, None], c, inputs, total)
+    except SassError as error:  # a form that the model was not fitted for
+        raise Fault(str(error)) from None
     _write_accumulator(op, wave, d.astype(c.dtype))
     op.fitted_unit = "HMMA"
 
