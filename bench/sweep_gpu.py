@@ -3,6 +3,7 @@
 Needs a GPU and nvcc:  python bench/sweep_gpu.py
 """
 
+import os
 import re
 import statistics
 import subprocess
@@ -40,21 +41,29 @@ def compare_device_times(baseline):
         print(f"{ratio:.2f} times (limit {limit})")
 
 
-def time_command(label, names, limit):
+def time_command(label, names, limit, environment):
     command = [sys.executable, "-m", "sass121", "sweep", "--backend", "gpu", *names]
-    subprocess.run(command, capture_output=True, check=True)  # fills the caches
-    start = time.perf_counter()
-    subprocess.run(command, capture_output=True, check=True)
+    for _ in range(2):  # the first run fills the caches
+        start = time.perf_counter()
+        subprocess.run(command, capture_output=True, check=True, env=environment)
     print(f"{label}: {time.perf_counter() - start:.2f} s of wall time, warm (limit {limit})")
+
+
+def time_commands():
+    count = len(shipped_functions("mufu", "library"))
+    with tempfile.TemporaryDirectory() as folder:  # Python's bytecode is one of the caches
+        warm = {**os.environ, "PYTHONDONTWRITEBYTECODE": "", "PYTHONPYCACHEPREFIX": folder}
+        time_command("sweep mufu.ex2", ["mufu.ex2"], 2, warm)
+        time_command(f"sweep mufu library ({count} functions)", ["mufu", "library"], 10, warm)
+    if sys.dont_write_bytecode:
+        time_command("sweep mufu.ex2, with no bytecode written", ["mufu.ex2"], 2, None)
 
 
 def main():
     device = open_device()
     print(device.name)
     compare_device_times(baseline_milliseconds(device.arch))
-    time_command("sass121 sweep mufu.ex2", ["mufu.ex2"], 2)
-    count = len(shipped_functions("mufu", "library"))
-    time_command(f"sass121 sweep mufu library ({count} functions)", ["mufu", "library"], 10)
+    time_commands()
 
 
 if __name__ == "__main__":

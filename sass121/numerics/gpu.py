@@ -46,23 +46,22 @@ class GpuRunner:
         self._function, self._device, self._arch = function, device, arch
         self._snippet = assemble_snippet(function, arch) if function.language == "sass" else None
         code = self._snippet.code if self._snippet else code_of(function, arch)
+        self._judges: dict[bool, tuple[JudgeKernel, Module]] = {}
         self.name = function.name
         self.origin = Origin("gpu", device.name, arch, code, device.driver_version)
         self.device_seconds: float | None = None
 
-    @cached_property
-    def _judge(self) -> JudgeKernel:
-        return JudgeKernel(self._function)
-
-    @cached_property
-    def _module(self) -> Module:
-        return self._device.load(self._judge.compile(self._arch))
+    def _judge(self, is_fused: bool) -> tuple[JudgeKernel, Module]:
+        if is_fused not in self._judges:
+            judge = JudgeKernel(self._function, is_fused)
+            self._judges[is_fused] = judge, self._device.load(judge.compile(self._arch))
+        return self._judges[is_fused]
 
     @cached_property
     def _producer(self) -> Kernel:
         if self._snippet:
             return load_assembled(self._device, self._snippet.cubin).kernel()
-        return self._module.kernel("apply")
+        return self._judge(is_fused=True)[1].kernel("apply")
 
     def fingerprint(self) -> None:
         return None
@@ -94,14 +93,15 @@ class GpuRunner:
         return tallies
 
     def _scan(self, blocks: Sequence[range], mark: int, each: int | None) -> dict[range, Tally]:
-        """`each` is the outputs to a thread of the producer; with None there is no producer."""
-        device, judge = self._device, self._module.kernel("judge")
+        """`each` is the outputs to a thread of the producer; with None the judge is fused."""
+        judge, module = self._judge(is_fused=each is None)
+        device, kernel = self._device, module.kernel("judge")
         producer = self._producer if each else None  # loaded before the timing starts
         size = _CHUNK if producer else len(DOMAIN)
         chunks = [chunk for run in join(blocks) for chunk in split(run, size)]
         with (
             device.allocate(4 * max(map(len, chunks)) if producer else 0) as outputs,
-            device.upload(np.zeros((ROWS, len(self._judge.slots)), np.uint64)) as rows,
+            device.upload(np.zeros((ROWS, len(judge.slots)), np.uint64)) as rows,
             device.allocate(8 * ROWS * MOST_COLLECTED) as collected,
         ):
 
@@ -109,12 +109,12 @@ class GpuRunner:
                 for chunk in chunks:
                     if producer and each:
                         _produce(producer, outputs, chunk, mark, each)
-                    first, last, source = chunk[0], chunk[-1], outputs if producer else 0
+                    first, last = chunk[0], chunk[-1]
                     tiles = last // TILE - first // TILE + 1
-                    judge.launch(tiles, THREADS, first, last, mark, source, rows, collected)
+                    kernel.launch(tiles, THREADS, first, last, mark, outputs, rows, collected)
 
             self.device_seconds = (self.device_seconds or 0) + device.time(launch, _TIMEOUT)
-            return self._judge.read(blocks, rows, collected)
+            return judge.read(blocks, rows, collected)
 
 
 def _produce(

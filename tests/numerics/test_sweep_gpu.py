@@ -36,12 +36,13 @@ def library_function(name):
     ],
 )
 def test_judge_compiles(function, arch, kernels):
-    assert {k.name for k in read_cubin(JudgeKernel(function).compile(arch)).kernels} == kernels
+    cubin = JudgeKernel(function, is_fused="apply" in kernels).compile(arch)
+    assert {kernel.name for kernel in read_cubin(cubin).kernels} == kernels
 
 
 def test_error_in_cuda_code_is_nvrtc_s_own():
     with pytest.raises(SassError, match=r'\(1\): error: identifier "nonsense" is undefined'):
-        JudgeKernel(Function.from_cuda("nonsense(x)")).compile("sm_90")
+        JudgeKernel(Function.from_cuda("nonsense(x)"), is_fused=True).compile("sm_90")
 
 
 @pytest.mark.gpu

@@ -27,10 +27,10 @@ ROWS = len(DOMAIN) // BLOCK
 
 
 class JudgeKernel:
-    """Judges a buffer of outputs. A CUDA function is compiled in, and runs where there is none."""
+    """Judges a buffer of outputs. Fused, it holds a CUDA function's code, and needs no buffer."""
 
-    def __init__(self, function: Function) -> None:
-        self._function = function
+    def __init__(self, function: Function, is_fused: bool = False) -> None:
+        self._function, self._is_fused = function, is_fused
         self._trace = CudaTrace()
         self._kept: dict[int, tuple[str, str]] = {}  # threads' own slots: a type, and their join
         self.slots: list[tuple[str, type]] = []
@@ -38,7 +38,8 @@ class JudgeKernel:
             CudaValue(self._trace, n, np.dtype(U32)) for n in ("x", "y", "unwritten")
         )
         with np.errstate(all="ignore"):
-            self._write(Judge(function)(x, y, y != unwritten))
+            is_written = self._trace.lift(True, BOOL) if is_fused else y != unwritten
+            self._write(Judge(function)(x, y, is_written))
         self._write({"judged": Total(constant(1, U32))})  # too few, if CUDA code ends its thread
         self.source = self._source()
 
@@ -51,10 +52,10 @@ class JudgeKernel:
         def make() -> bytes:
             return compile_nvrtc(self.source, arch, options, function.name)
 
-        if function.language == "cuda" and "include" in function.source:
+        if self._is_fused and "include" in function.source:
             return make()  # a header may have changed
         # NVRTC is slow to load, and only the results of CUDA code depend on its version.
-        version = nvrtc_version() if function.language == "cuda" else None
+        version = nvrtc_version() if self._is_fused else None
         return cached_bytes("nvrtc", (self.source, arch, version), make)
 
     def read(self, blocks: Sequence[range], rows: Buffer, collected: Buffer) -> dict[range, Tally]:
@@ -111,10 +112,9 @@ class JudgeKernel:
         return f"slot{slot} += {value};"
 
     def _source(self) -> str:
-        function = self._function
-        candidate = f"#define SASS121_CANDIDATE\n#line 1\n{function.source}"
+        candidate = f"#define SASS121_CANDIDATE\n#line 1\n{self._function.source}"
         return Template(read_text(Path(__file__).with_name("sweep.cu"))).substitute(
-            candidate=candidate if function.language == "cuda" else "",
+            candidate=candidate if self._is_fused else "",
             threads=THREADS,
             tile=TILE,
             block=BLOCK,

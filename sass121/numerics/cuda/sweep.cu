@@ -83,7 +83,7 @@ judge(u32 first, u32 last, u32 unwritten, const u32* outputs, u64* rows, u64* co
   for (u32 step = begin + threadIdx.x; step <= end; step += THREADS) {
     const u32 x = tile + step;
 #ifdef SASS121_CANDIDATE
-    const u32 y = outputs ? outputs[x - first] : candidate(x);
+    const u32 y = candidate(x);
 #else
     const u32 y = ahead;
     ahead = step + THREADS <= end ? __ldcs(outputs + (x + THREADS - first)) : 0;
