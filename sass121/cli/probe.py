@@ -95,10 +95,10 @@ def scan(arch: str, words: int, seed: int, known: bool, as_json: bool) -> None:
     """List what the tables lack or get wrong, by random words over the opcode space."""
     from sass121.probe.differential import compare, words_over_forms, words_over_opcodes
     from sass121.probe.oracle import Oracle
-    from sass121.probe.scan import find_opcodes
+    from sass121.probe.scan import find_opcodes, table_hints
 
     codec, chance = get_codec(arch), random.Random(seed)
-    found = {} if known else Oracle(arch).run(find_opcodes())
+    found = {} if known else Oracle(arch).run(find_opcodes(table_hints(codec.files)))
     opcodes = sorted({*found, *codec.table.opcodes})
     tried = [answer.word for answer in found.values()] + words_over_opcodes(opcodes, words, chance)
     tried += words_over_forms(codec, max(words // 5, 1), chance)

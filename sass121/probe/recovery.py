@@ -15,7 +15,7 @@ from sass121.probe.habits import with_usual_bits
 from sass121.probe.oracle import Oracle, for_probing, together
 from sass121.probe.rendering import render_entries, render_tables
 from sass121.probe.roles import with_roles
-from sass121.probe.scan import find_opcodes
+from sass121.probe.scan import find_opcodes, table_hints
 from sass121.probe.synonyms import with_synonyms
 
 
@@ -36,7 +36,7 @@ def recover_tables(
     compiled: Mapping[str, Sequence[int]], report: Callable[[str], object]
 ) -> dict[str, str]:
     """Every table file's text by its name. `compiled` has the compiler's words for each target."""
-    hints = [word for words in compiled.values() for word in words]
+    hints = table_hints(shipped_files()) + [word for words in compiled.values() for word in words]
 
     def recover(tag: str) -> list[Form]:
         report(f"{tag}: scanning the opcode space")

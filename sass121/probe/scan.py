@@ -1,10 +1,13 @@
 """The opcode space: which opcodes nvdisasm defines."""
 
 import random
-from collections.abc import Iterable
+from collections.abc import Iterable, Sequence
 
 from sass121.bits import set_bits
 from sass121.isa.model import OPCODE_FIELD
+from sass121.isa.sampling import random_words
+from sass121.isa.table import Table, TableFile
+from sass121.isa.targets import TABLE_TAGS
 from sass121.probe.cover import random_opcode_words
 from sass121.probe.flips import PROBED_MASK
 from sass121.probe.oracle import Answer, Experiment, count_undefined, for_probing
@@ -17,7 +20,13 @@ _WINDOW_BITS = 4
 _REPAIR_STEPS = 6
 
 
-def find_opcodes(hints: Iterable[int] = ()) -> Experiment[dict[int, Answer]]:
+def table_hints(files: Sequence[TableFile]) -> list[int]:
+    """A word of each form of either target, so that no opcode once found is missed again."""
+    forms = [form for tag in TABLE_TAGS for form in Table(tag, files).forms()]
+    return [word for form in forms for word in random_words(form, 1, random.Random(0))]
+
+
+def find_opcodes(hints: Iterable[int]) -> Experiment[dict[int, Answer]]:
     """A defined word of every opcode that has one. `hints` are words to try before random ones."""
     chance = random.Random(0)
     best: dict[int, Answer] = {}
@@ -38,6 +47,14 @@ def find_opcodes(hints: Iterable[int] = ()) -> Experiment[dict[int, Answer]]:
     operations = {opcode & _OPERATION_MASK for opcode in best}
     siblings = [opcode for opcode in everything if opcode & _OPERATION_MASK in operations]
     yield from keep_best(sample(siblings, _WORDS_A_SIBLING))
+    # An opcode with few legal words tends to share them with its siblings.
+    borrowed = [
+        OPCODE_FIELD.replace(answer.word, opcode)
+        for known, answer in best.items()
+        for opcode in everything[known & _OPERATION_MASK :: _OPERATION_MASK + 1]
+        if opcode not in best
+    ]
+    yield from keep_best(borrowed)
     for _ in range(_REPAIR_STEPS):
         yield from keep_best([w for a in best.values() if _faults(a) for w in _repairs(a.word)])
     return {opcode: answer for opcode, answer in sorted(best.items()) if answer.is_defined}
