@@ -16,6 +16,7 @@ GENERAL_REGISTERS = (1 << _FIRST_BIT["UR"]) - (1 << _FIRST_BIT["R"])
 UNIFORM_REGISTERS = (1 << 256) - 1 << _FIRST_BIT["UR"]
 ALL_REGISTERS = (1 << _FIRST_BIT["UR"] + 256) - 1
 _UNIFORM = UNIFORM_REGISTERS | 0xFF << _FIRST_BIT["UP"]
+_EVEN = ALL_REGISTERS // 3
 GROUP_COUNTER = SCOREBOARDS  # gsb0 is counted as one more scoreboard
 _ACCUMULATOR = 2  # among the general registers that a tensor instruction reads
 _TRANSFERS = {
@@ -106,6 +107,11 @@ def lowest_register(mask: int) -> str:
     return highest_register(mask & -mask)
 
 
+def banks_of(mask: int) -> int:
+    """Even registers lie in one bank and odd ones in the other."""
+    return bool(mask & _EVEN) | bool(mask & ~_EVEN) << 1
+
+
 def general_registers_from(number: int) -> int:
     return GENERAL_REGISTERS & -(1 << _FIRST_BIT["R"] + number)
 
@@ -143,6 +149,8 @@ def _add_operands(effects: Effects, instruction: Instruction, model: Model) -> N
                 sources += 1
             elif operand.kind == "constant":
                 part = ".bank"
+            elif operand.text.startswith("desc"):
+                part = ".desc"
             if register.is_constant or register.file not in _FIRST_BIT:
                 continue
             for access in _accesses(register, unit.name, part, model):

@@ -59,12 +59,13 @@ class Model:
         # A gap below a published figure speaks for all the units that share that figure.
         self._lowest: dict[Cell, int] = {}
         for cell, gap in sorted(self.vendor.items(), key=lambda item: -item[1].least):
-            self._lowest[self._coarse(cell)] = gap.least
+            if gap.least < self.published(cell)[0]:
+                self._lowest[self._coarse(cell)] = gap.least
         self.latency = cache(self._latency)
         self.horizon = cache(self._horizon)
 
     def published(self, cell: Cell) -> tuple[int, int, str]:
-        """The cycles, those that a guard adds, and their source."""
+        """The cycles, those that the scheduler may add, and their source."""
         rows = self._published.get((cell.hazard.partition(".")[0], cell.file))
         if rows is None:
             return 1, 0, "nak-sm100"
@@ -93,7 +94,7 @@ class Model:
         if cell.hazard == "raw":
             safe = self._safe_read(published, gap)
         else:
-            safe = published + (extra if cell.hazard == "waw.guarded" else 0)
+            safe = published + (0 if cell.hazard == "waw" else extra)
         return Latency(least, safe, source if least == published else "vendor code")
 
     def _safe_read(self, published: int, gap: VendorGap | None) -> int:

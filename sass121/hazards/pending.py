@@ -61,7 +61,7 @@ class Tracer:
         effects = program.effects[first]
         results = effects.writes & ~effects.early_writes
         live = results if of_results else (effects.late_reads | effects.early_writes) & ~results
-        if not live:
+        if not live & self._ahead[not live & effects.writes][first + 1]:
             return
         cover = self._counted_on(first, of_results)
         counts, unrisen = self._count(0, cover), self._unrisen(first, cover)
@@ -105,6 +105,10 @@ class Tracer:
                         return
             if later.drain and _is_drained(later.drain, cover, counts):
                 return
+            if is_behind and not written and not later.guard:
+                live &= ~later.late_reads  # whatever protects that later read protects this one
+                if not live:
+                    return
             unrisen = 0
             if is_behind and (added := self._counted_on(index, of_results)):
                 unrisen = self._unrisen(index, added & ~cover)

@@ -112,8 +112,12 @@ class Program:
 
     @cached_property
     def handovers(self) -> set[int]:
-        """Those that are calls or returns, where the convention is that nothing is in flight."""
-        return {index for index in self.exits if self.effects[index].transfer != "jump"}
+        """The calls and returns that can go nowhere else. By convention nothing is in flight."""
+        return {
+            index
+            for index in self.exits
+            if self.effects[index].transfer != "jump" and len(self.targets.get(index, ())) <= 1
+        }
 
     @cached_property
     def longest_horizon(self) -> int:

@@ -1,12 +1,18 @@
-"""Reuse flags. One keeps its operand's value for the next read of that register in that slot."""
+"""Reuse flags.
+
+A flag keeps its operand's value in a cache, which has an entry for each operand slot and register
+bank. The next read through that entry takes the kept value, if it names the same register.
+"""
 
 from collections.abc import Iterator
 
 from sass121.bits import WORD_BYTES
 from sass121.hazards.code import Finding
-from sass121.hazards.effects import lowest_register
+from sass121.hazards.effects import banks_of, lowest_register
 from sass121.hazards.program import Program
 from sass121.isa.control import REUSE_MASK
+
+_REACH = 256  # instructions; far more than any kept value lasts
 
 
 def wrong_reuse(program: Program) -> Iterator[Finding]:
@@ -17,36 +23,35 @@ def wrong_reuse(program: Program) -> Iterator[Finding]:
                     yield finding
 
 
-def _judge(program: Program, index: int, bit: int, mask: int) -> Finding | None:
-    if program.controls[index].yields:
-        register = lowest_register(mask)
-        message = (
-            f"{program.quote(index)} flags {register} for reuse but yields, "
-            "which loses the value: drop the flag or the Y"
-        )
-        return program.finding("warning", "reuse", index, message, register=register)
-    stale = _stale_read(program, index, bit, mask)
-    if stale is None:
-        return None
-    reader, writer = stale
+def _judge(program: Program, first: int, bit: int, mask: int) -> Finding | None:
+    if program.controls[first].yields:
+        return _useless(program, first, mask, "but yields, which loses the value")
+    writer, may_last = None, True
+    for index in range(first, min(first + _REACH, program.size - 1)):
+        effects = program.effects[index]
+        if effects.transfer:
+            break
+        writer = index if effects.writes & mask else writer
+        may_last &= not program.controls[index].yields
+        for slot, registers in program.effects[index + 1].reuse_slots:
+            if slot == bit and registers & mask:
+                if writer is None or not may_last:
+                    return None
+                return _stale(program, first, mask, writer, index + 1)
+            may_last &= slot != bit or not banks_of(registers) & banks_of(mask)
+    return _useless(program, first, mask, "but nothing reads it in that slot before a branch")
+
+
+def _useless(program: Program, index: int, mask: int, reason: str) -> Finding:
+    register = lowest_register(mask)
+    message = f"{program.quote(index)} flags {register} for reuse {reason}: drop .reuse"
+    return program.finding("warning", "reuse", index, message, register=register)
+
+
+def _stale(program: Program, first: int, mask: int, writer: int, reader: int) -> Finding:
     register = lowest_register(mask & program.effects[writer].writes)
     message = (
         f"{program.quote(reader)} may take {register} from the reuse cache, which holds its value "
-        f"from before {program.quote(writer)} wrote it: drop .reuse at {index * WORD_BYTES:#06x}"
+        f"from before {program.quote(writer)} wrote it: drop .reuse at {first * WORD_BYTES:#06x}"
     )
-    return program.finding("error", "reuse", reader, message, index, register)
-
-
-def _stale_read(program: Program, first: int, bit: int, mask: int) -> tuple[int, int] | None:
-    """The next reader in the slot and a writer before it, if the kept value lasts that long."""
-    writer = None
-    for index in range(first, program.size - 1):
-        effects = program.effects[index]
-        if effects.transfer or program.controls[index].yields:
-            break
-        if effects.writes & mask:
-            writer = index
-        for slot, registers in program.effects[index + 1].reuse_slots:
-            if slot == bit:
-                return (index + 1, writer) if writer is not None and registers & mask else None
-    return None
+    return program.finding("error", "reuse", reader, message, first, register)

@@ -15,20 +15,13 @@ RESERVED_REGISTERS = 2
 
 
 def broken_rules(program: Program) -> Iterator[Finding]:
-    declared = program.code.registers
-    if declared is not None:
-        declared = max([declared, *(effects.register_limit for effects in program.effects)])
-    forbidden = (
-        0 if declared is None else general_registers_from(max(0, declared - RESERVED_REGISTERS))
-    )
     for index, effects in enumerate(program.effects):
         if not effects.opcode:
             message = f"{program.quote(index)} is not in the tables, so it was not checked"
             yield program.finding("warning", "unknown-word", index, message)
         if effects.misaligned:
             yield from _misaligned(program, index, effects)
-        if beyond := (effects.reads | effects.writes) & forbidden:
-            yield _beyond_count(program, index, beyond, declared)
+    yield from _beyond_count(program)
     yield from _illegal_controls(program)
     yield from wrong_reuse(program)
     yield from _ways_out(program)
@@ -44,14 +37,20 @@ def _misaligned(program: Program, index: int, effects: Effects) -> Iterator[Find
         yield program.finding("error", "misaligned", index, message, register=name)
 
 
-def _beyond_count(program: Program, index: int, mask: int, declared: int | None) -> Finding:
-    name = highest_register(mask)
-    message = (
-        f"{program.quote(index)} uses {name}, but {declared} registers are declared "
-        f"and the top {RESERVED_REGISTERS} are reserved: "
-        f"declare {int(name[1:]) + 1 + RESERVED_REGISTERS}"
-    )
-    return program.finding("error", "register-count", index, message, register=name)
+def _beyond_count(program: Program) -> Iterator[Finding]:
+    if program.code.registers is None:
+        return
+    declared = max([program.code.registers, *(each.register_limit for each in program.effects)])
+    forbidden = general_registers_from(max(0, declared - RESERVED_REGISTERS))
+    for index, effects in enumerate(program.effects):
+        if beyond := (effects.reads | effects.writes) & forbidden:
+            name = highest_register(beyond)
+            message = (
+                f"{program.quote(index)} uses {name}, but {declared} registers are declared and "
+                f"the top {RESERVED_REGISTERS} are reserved: "
+                f"declare {int(name[1:]) + 1 + RESERVED_REGISTERS}"
+            )
+            yield program.finding("error", "register-count", index, message, register=name)
 
 
 def _illegal_controls(program: Program) -> Iterator[Finding]:
@@ -60,9 +59,8 @@ def _illegal_controls(program: Program) -> Iterator[Finding]:
         form = program.effects[index].form
         if form is None or (key := (id(form), word >> CONTROL_SHIFT)) in legal:
             continue
-        fault = control_fault(form, program.controls[index]) or scoreboard_fault(
-            program.controls[index]
-        )
+        control = program.controls[index]
+        fault = control_fault(form, control) or scoreboard_fault(control)
         if fault is None and word & REUSE_MASK and not has_legal_reuse(form, word):
             fault = "it has a reuse flag that belongs to no operand: clear it"
         if fault is None:
@@ -82,20 +80,16 @@ def _ways_out(program: Program) -> Iterator[Finding]:
                 f"the code ends at {program.size * WORD_BYTES:#x}"
             )
             yield program.finding("error", "runs-off-end", index, message)
-    end = program.padding
-    for index in _entering(program, reached, end) if end in reached else ():
+    for index in sorted(_last_instructions(program) & reached):
         # A call may never come back, and a word that we do not know may be an EXIT.
         if program.effects[index].transfer != "call" and program.effects[index].opcode:
             message = f"the code runs off its end after {program.quote(index)}: add an EXIT"
             yield program.finding("error", "runs-off-end", index, message)
 
 
-def _entering(program: Program, reached: set[int], end: int) -> list[int]:
-    """The instructions that run into, or jump to, the end of the code."""
-    jumps = [
-        n
-        for n, targets in program.targets.items()
-        if end in targets and not program.effects[n].is_indirect
-    ]
-    last = [end - 1] if end and program.effects[end - 1].falls_through else []
-    return [index for index in (*jumps, *last) if index in reached and (index < end or not end)]
+def _last_instructions(program: Program) -> set[int]:
+    """Those that run into a subroutine or the padding, or jump to the padding."""
+    end, effects = program.padding, program.effects
+    before = {start - 1 for start in (end, *program.entries) if start}
+    jumps = {index for index, targets in program.targets.items() if targets == [end]}
+    return {index for index in before if effects[index].falls_through} | jumps - {end}

@@ -3,6 +3,7 @@
 from collections.abc import Collection
 
 from sass121.bits import WORD_BYTES
+from sass121.codec.rules import has_legal_reuse
 from sass121.errors import SassError
 from sass121.hazards.checker import check
 from sass121.hazards.code import Code
@@ -50,8 +51,9 @@ def reschedule(code: Code, latencies: Measured | None = None) -> list[int]:
     words = schedule(code._replace(words=words), (), latencies)
     faults = []
     for finding in check(code._replace(words=words), latencies):
-        if finding.kind == "reuse" and finding.cause is not None:
-            words[finding.cause // WORD_BYTES] &= ~REUSE_MASK
+        if finding.kind == "reuse":
+            flagged = finding.address if finding.cause is None else finding.cause
+            words[flagged // WORD_BYTES] &= ~REUSE_MASK
         elif finding.is_error or finding.kind == "unknown-word":
             faults.append(finding.message)
     if faults:
@@ -116,6 +118,10 @@ def _with_stall(program: Program, index: int, cycles: int) -> int:
     yields = stall not in STALLS_WITHOUT_YIELD or (
         is_arithmetic and stall >= _YIELDING_STALL and not _reuses(program, index)
     )
-    if yields:
-        word &= ~REUSE_MASK  # the flags have no encoding together with a yield
-    return program.controls[index]._replace(yields=yields, stall=stall).apply(word)
+    word = program.controls[index]._replace(yields=yields, stall=stall).apply(word)
+    if not word & REUSE_MASK or effects.form is None:
+        return word
+    # Beside a yield the same bits mean something else.
+    if (yields and effects.reuse_slots) or not has_legal_reuse(effects.form, word):
+        return word & ~REUSE_MASK
+    return word

@@ -20,7 +20,7 @@ from sass121.isa.control import CONTROL_MASK, REUSE_MASK, Control
 from tests.kernels.corpus import Harness, compile_corpus
 
 RECORD_VERSION = 1
-BUILDS = ((), ("-Xptxas=-O1",), ("-Xptxas=-O0",), ("-maxrregcount=32",))
+BUILDS = ((), ("-Xptxas=-O1",), ("-Xptxas=-O0",), ("-G",))
 WINDOW = 40  # cycles: longer than any fixed latency
 
 

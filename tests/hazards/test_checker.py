@@ -168,7 +168,14 @@ def test_jump_tables():
 def test_reuse_flags():
     assert found("S4 | FFMA R0, R1, R0.reuse, R2\nFFMA R3, R1, R0, R2") == [("reuse", "R0", 1, 0)]
     assert found("S4 | FFMA R0, R1.reuse, R0, R2\nS1 | NOP\nFFMA R3, R1, R0, R2") == []
-    (finding,) = findings("Y S4 | FFMA R0, R1.reuse, R4, R2\nNOP")
+    stale = "S4 | FFMA R0, R1, R0.reuse, R2\nS1 | FFMA R5, R1, {}, R2\nFFMA R3, R1, R0, R2"
+    assert found(stale.format("R7")) == [("reuse", "R0", 2, 0)]
+    assert found(stale.format("R6")) == []
+
+
+@pytest.mark.parametrize(("control", "source"), [("Y S4", "R1"), ("S4", "R9")])
+def test_a_reuse_flag_that_does_nothing_is_a_warning(control, source):
+    (finding,) = findings(f"{control} | FFMA R0, R1.reuse, R4, R2\nFFMA R3, {source}, R4, R2")
     assert (finding.severity, finding.kind) == ("warning", "reuse")
 
 
@@ -195,6 +202,11 @@ def test_the_top_two_registers_are_reserved():
 )
 def test_code_that_runs_off_its_end(listing, line):
     assert found(listing, fragment=False) == [("runs-off-end", None, line, None)]
+
+
+def test_code_that_runs_into_a_subroutine():
+    listing = "NOP\nRET.REL.NODEC R20 0x0"
+    assert found(listing, entries=[0, 0x10], fragment=False) == [("runs-off-end", None, 0, None)]
 
 
 def test_padding_is_never_run():
