@@ -18,6 +18,7 @@ from sass121.isa.targets import TARGETS
 from sass121.syntax.source import Line, split_lines, terminal
 
 MAX_ADDRESS = 1 << 26
+MAX_LINE_LENGTH = 1 << 14
 _HALF = r"/\*[ \t\xa0]*0x([0-9a-f]{16})[ \t\xa0]*\*/"
 _ENCODING = re.compile(_HALF, re.IGNORECASE)
 _ENCODED_LINE = re.compile(rf";[ \t\xa0]*{_HALF}", re.IGNORECASE)
@@ -26,15 +27,17 @@ _FUNCTION = re.compile(
     r"\s*(?:Function\s*:\s*|\.kernel\s+|\.section\s+\.text\.)([^\s,]+)", re.IGNORECASE
 )
 _SECTION = re.compile(r"\s*\.section\b", re.IGNORECASE)
-_ARCH = re.compile(r"\s*(?:code for|\.target|\.arch|arch =)\s+(sm_\w+)", re.IGNORECASE)
+_ARCH = re.compile(r"\s*(?:code for|\.target|\.arch|arch =)\s+sm_(\w+)", re.IGNORECASE)
+_OLD_ARCH = re.compile(r"\s*\.headerflags.*?EF_CUDA_SM(\d+)")  # all that names it in CUDA 12's
 LABEL_LINE = re.compile(r"\s*([\w$.]+):\s*$")
 # What the two programs print around the code.
 _DECORATION = re.compile(
-    r"\s*(?:\.{4,}|={4,}|fatbin .*|member .*|compressed|has debug info|[\w ]+ =.*"
+    r"\s*+(?:\.{4,}|={4,}|\$ .*|fatbin .*|member .*|compressed|has debug info|[\w ]+ =.*"
     r"|\.(?:headerflags|elftype|sectioninfo|sectionflags|align|global|weak|type|size|other)\b.*)\s*$",
     re.IGNORECASE,
 )
 _ANNOTATION = re.compile(r"\(\*.*?\*\)")
+_ANY_OFFSET = r"(?:\+?-?0x[0-9a-f]+)?"  # what a word shows in place of a symbol
 SYMBOLIC_OPERAND = re.compile(r"(?:`|32@\w+)\([^,;\]]*\)")
 
 
@@ -110,8 +113,10 @@ def unedited_text(text: str, word: int, address: int, codec: Codec) -> str | Non
         instruction = codec.decode(word, address)
     except InstructionError:
         return None
-    parts = [re.escape(_squeeze(part)) for part in SYMBOLIC_OPERAND.split(text)[:4]]
-    is_same = re.fullmatch("-?0x[0-9a-f]+".join(parts), _squeeze(instruction.text))
+    parts = [
+        re.escape(_squeeze(part).removesuffix("+")) for part in SYMBOLIC_OPERAND.split(text)[:4]
+    ]
+    is_same = re.fullmatch(_ANY_OFFSET.join(parts), _squeeze(instruction.text))
     return str(instruction) if is_same else None
 
 
@@ -131,42 +136,49 @@ def read_functions(
     lines: Sequence[Line], wanted: str | None, report: Report
 ) -> tuple[str | None, list[PastedFunction]]:
     """The functions for one target: the wanted one, or else the first that we have tables for."""
-    by_arch: dict[str | None, list[PastedFunction]] = {}
-    arch: str | None = None
-    function: PastedFunction | None = None
-    is_code = True
-    for line in lines:
-        if found := _ARCH.match(line.text):
-            arch, function = found[1].lower(), None
-        elif found := _FUNCTION.match(line.text):
-            function, is_code = PastedFunction(found[1], line), True
-            by_arch.setdefault(arch, []).append(function)
-        elif _SECTION.match(line.text):
-            is_code = False
-        elif is_code and not _DECORATION.match(line.text):
-            if function is None and line.text.strip():
-                function = PastedFunction(None, line)
-                by_arch.setdefault(arch, []).append(function)
-            if function:
-                _add_line(function, line)
-    known = [name for name in by_arch if name is None or name in TARGETS]
+    by_arch = _read_all(lines, report)
+    known = [name for name in by_arch if name in TARGETS]
     tables = TARGETS[wanted].tables if wanted in TARGETS else None
     fitting = [name for name in known if name and TARGETS[name].tables == tables]
-    arch = wanted if wanted in fitting else next(iter([*fitting, *known, *by_arch]), None)
+    arch = wanted if wanted in fitting else next(iter([*fitting, *known, *by_arch]))
     if arch is not None and arch not in TARGETS:
         report.error(lines[0], f"the text is for {arch}, and the targets are {', '.join(TARGETS)}")
         report.raise_errors()
-    for function in by_arch.get(arch, []):
+    for function in by_arch[arch]:
         _place(function, report)
-    return arch, by_arch.get(arch, [])
+    return arch, by_arch[arch]
+
+
+def _read_all(lines: Sequence[Line], report: Report) -> dict[str | None, list[PastedFunction]]:
+    """By target. What stands before the first mention of one belongs to that one."""
+    functions: list[PastedFunction] = []
+    by_arch: dict[str | None, list[PastedFunction]] = {}
+    is_code = True
+    for line in lines:
+        if found := _ARCH.match(line.text) or (None if by_arch else _OLD_ARCH.match(line.text)):
+            functions = by_arch.setdefault(f"sm_{found[1].lower()}", [] if by_arch else functions)
+        elif found := _FUNCTION.match(line.text):
+            functions.append(PastedFunction(found[1], line))
+            is_code = True
+        elif _SECTION.match(line.text):
+            is_code = False
+        elif not is_code or _DECORATION.match(line.text):
+            pass
+        elif len(line.text) > MAX_LINE_LENGTH:
+            report.error(line, f"a pasted line may have {MAX_LINE_LENGTH} characters")
+        elif functions or line.text.strip():
+            if not functions:
+                functions.append(PastedFunction(None, line))
+            _add_line(functions[-1], line)
+    return by_arch or {None: functions}
 
 
 def _add_line(function: PastedFunction, line: Line) -> None:
     halves = [int(half, 16) for half in _ENCODING.findall(line.original)]
     if line.text.strip():
         address = _ADDRESS.match(line.original)
-        text = _ANNOTATION.sub(lambda match: " " * len(match[0]), line.text[:2000])
-        entry = Entry(line._replace(text=text + line.text[2000:]), halves=halves)
+        text = _ANNOTATION.sub(lambda match: " " * len(match[0]), line.text)
+        entry = Entry(line._replace(text=text), halves=halves)
         entry.address = int(address[1], 16) if address else None
         function.entries.append(entry)
     elif len(halves) == 1 and line.original.lstrip().startswith("/*"):

@@ -20,8 +20,9 @@ from sass121.bits import WORD_BYTES, format_word
 from sass121.codec import Codec, get_codec
 from sass121.errors import InstructionError
 from sass121.isa.control import Control
-from sass121.syntax.source import Line
+from sass121.syntax.source import Line, terminal
 
+_MOST_SPARSE = 64  # addresses for each word
 _NO_DECLARATIONS = (
     "pasted text has no parameters, shared memory or constant data: "
     "declare them, or edit a listing from `disasm`"
@@ -81,9 +82,11 @@ class _Rewriter:
     @cached_property
     def _references(self) -> References:
         """They count from the function's start, so a paste from its middle leaves them alone."""
+        old, nop = self.function.encoded, self.codec.encode("NOP")
         if self._span.start:
             return References()
-        old, nop = self.function.encoded, self.codec.encode("NOP")
+        if len(self._span) > _MOST_SPARSE * (len(old) + 1):
+            return References(obstacles=["too little of the function is pasted"])
         words = [old.get(address, nop) for address in self._span[:-1]]
         candidates = [a // WORD_BYTES for a in old if may_hold_address(old[a], self.codec)]
         return find_references(words, candidates, self.codec)
@@ -101,9 +104,11 @@ class _Rewriter:
             self.report.add(line.error(message, 0, "error" if self.needs_cubin else "warning"))
             return f".raw 0x{format_word(word)}"
         try:
-            return self._with_labels(line._replace(text=text), word, old_address, address)
+            text = self._with_labels(line._replace(text=text), word, old_address, address)
         except InstructionError:
             return text  # it names a label, or else the assembler will report it
+        own = terminal("REFERENCE").search(line.text)  # new lines may stand below that label
+        return terminal("REFERENCE").sub(own[0], text) if own else text
 
     def _with_labels(self, line: Line, old_word: int, old_address: int, address: int) -> str:
         index, references, codec = old_address // WORD_BYTES, self._references, self.codec

@@ -109,7 +109,7 @@ class _Assembly:
         drafts = encoder.read(islice(lines, preamble.line.number, None))
         rest = lines[encoder.stopped_at.number - 1 :] if encoder.stopped_at else []
         blocks = read_blocks(rest, report)
-        edits = find_edits(drafts, blocks[".origin"], report, budget)
+        edits = find_edits(drafts, blocks, report, budget)
         self._note_changes(drafts, edits.changed)
         if not blocks[".elf"]:
             self.is_fragment = preamble.format != "cubin"

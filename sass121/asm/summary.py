@@ -38,7 +38,7 @@ def summarise(
         "parameters_offset": function.parameters_offset,
         "parameters_size": function.parameters_size,
         "parameters": [{"offset": p.offset, "size": p.size} for p in function.parameters],
-        "constant_banks": _banks(function),
+        "constant_banks": _banks(function, with_code),
         "driver_constants": _driver_constants(target),
         "exit_offsets": function.exits,
         "relocations": [relocation._asdict() for relocation in function.relocations],
@@ -52,10 +52,15 @@ def summarise(
     return summary
 
 
-def _banks(function: Function) -> list[dict[str, Any]]:
-    """The launcher fills bank 0; the others' contents are given."""
+def _banks(function: Function, with_data: bool) -> list[dict[str, Any]]:
+    """The launcher fills bank 0 itself."""
     return [
-        {"bank": bank, "size": len(data), "data": data.hex() if bank else None}
+        {
+            "bank": bank,
+            "size": len(data),
+            "data": data.hex() if bank and with_data else None,
+            "relocations": [entry._asdict() for entry in function.bank_relocations.get(bank, ())],
+        }
         for bank, data in sorted(function.constant_banks.items())
     ]
 

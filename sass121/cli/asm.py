@@ -4,6 +4,7 @@ from typing import TYPE_CHECKING
 
 import click
 
+from sass121.cli.check import latencies_option
 from sass121.cli.common import arch_option, input_name, isa_option, read_input, write_output
 from sass121.errors import SassError
 
@@ -24,7 +25,7 @@ if TYPE_CHECKING:
 @click.option("-k", "--kernel", metavar="NAME", help="The kernel for raw or hex output.")
 @click.option("--no-check", is_flag=True, help="Do not look for hazards.")
 @click.option("--unchecked", is_flag=True, help="Let through what has an encoding but would fault.")
-@click.option("--latencies", metavar="FILE", help="Measured latencies, as `profile --json` prints.")
+@latencies_option
 @click.option("--strip-mercury", is_flag=True, help="Leave out a listing's Mercury sections.")
 @click.option("--carrier", is_flag=True, help="Put the code into a cubin that NVRTC makes.")
 @isa_option

@@ -37,7 +37,7 @@ _MIX_SHOWN = 12
     "--format",
     "form",
     type=click.Choice(["raw"]),
-    help="With --json, also give each kernel's code, in hex, as `asm --format raw` writes it.",
+    help="With --json, also give each kernel's code and constant banks, in hex.",
 )
 @json_option
 @isa_option

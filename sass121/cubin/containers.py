@@ -32,10 +32,16 @@ def extract(data: bytes, targets: Sequence[str]) -> dict[str, bytes]:
     with TemporaryDirectory(prefix="sass121-") as folder:
         path = Path(folder, "input")
         path.write_bytes(data)
-        present = set(_TARGET_IN_NAME.findall(run_program("cuobjdump", "-lelf", path)))
+        present = set(
+            _TARGET_IN_NAME.findall(run_program("cuobjdump", "-lelf", path.name, cwd=folder))
+        )
         if present.isdisjoint(targets):
-            held = f"cubins for {', '.join(sorted(present))}" if present else "no cubin (PTX only?)"
-            raise SassError(f"it holds {held}, and none for {', '.join(targets)}")
+            held, wanted = ", ".join(sorted(present)), ", ".join(targets)
+            raise SassError(
+                f"it holds cubins for {held}, and none for {wanted}"
+                if present
+                else "it holds no machine code, only PTX or LTO code: compile that first"
+            )
         return {
             ".".join(name.split(".")[-3:-1]): cubin
             for target in targets

@@ -19,7 +19,7 @@ class Parameter(NamedTuple):
 
 
 class Relocation(NamedTuple):
-    """The loader or linker puts a symbol's address into the word at `offset`."""
+    """The loader or linker puts a symbol's address into the word or constant at `offset`."""
 
     offset: int
     type: int
@@ -50,6 +50,7 @@ class Function:
     required_threads: tuple[int, ...] | None = None
     exits: tuple[int, ...] = ()  # the addresses of its EXIT instructions, as declared
     constant_banks: Mapping[int, bytes] = field(default_factory=dict)
+    bank_relocations: Mapping[int, tuple[Relocation, ...]] = field(default_factory=dict)
     indirect_targets: Mapping[int, tuple[int, ...]] = field(default_factory=dict)
     relocations: tuple[Relocation, ...] = ()
     symbols: tuple[CodeSymbol, ...] = ()

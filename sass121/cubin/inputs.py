@@ -89,7 +89,7 @@ def _format_of(data: bytes) -> str | None:
 
 def _looks_like_words(data: bytes) -> bool:
     """No instruction sets the top two bits. Text lacks zero bytes, or in UTF-16 is half zeros."""
-    is_wide_text = not _CONTROL_CHARACTER.search(decode_text(data)) and len(data) > WORD_BYTES
+    is_wide_text = not _CONTROL_CHARACTER.search(decode_text(data))
     tops = data[WORD_BYTES - 1 :: WORD_BYTES]
     return bool(tops) and 0 in data and max(tops) < 0x40 and not is_wide_text
 
@@ -129,7 +129,8 @@ def _extract(data: bytes, name: str, arch: str | None, format: str) -> list[Imag
     if format == "host":
         require_device_code(data)
     wanted = list(TARGETS) if arch is None else _variants(get_target(arch))
-    return [_image(f"{name}:{member}", cubin) for member, cubin in extract(data, wanted).items()]
+    images = [_image(f"{name}:{member}", cubin) for member, cubin in extract(data, wanted).items()]
+    return [image for image in images if image.functions] or images  # linking adds an empty one
 
 
 def _variants(target: Target) -> list[str]:

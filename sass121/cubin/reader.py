@@ -16,7 +16,7 @@ from sass121.cubin.attributes import (
     indirect_branches,
     read_attributes,
 )
-from sass121.cubin.elf import Elf, RelocationEntry, Section, Symbol, corrupt, printable
+from sass121.cubin.elf import Elf, Section, Symbol, corrupt, printable
 from sass121.cubin.function import (
     RESERVED_SHARED_BYTES,
     CodeSymbol,
@@ -46,7 +46,6 @@ class Parts:
     info: int | None = None
     shared: int | None = None
     constants: dict[int, int] = field(default_factory=dict)
-    relocations: list[RelocationEntry] = field(default_factory=list)
 
 
 class Cubin:
@@ -131,11 +130,15 @@ class Index:
 
     def __init__(self, file: Elf) -> None:
         self.file = file
+        if sum(s.type in (elf.SYMTAB, elf.MERCURY_SYMTAB) for s in file.sections) > 2:
+            raise corrupt("it has more symbol tables than its own and Mercury's")
         table = next((s for s in file.sections if s.type == elf.SYMTAB), None)
         self.symbols = file.symbols(table) if table else []
         self.parts = {n: Parts(n) for n, section in enumerate(file.sections) if section.is_code}
         self.attributes: dict[int, list[Attribute]] = {}
         self.per_symbol: dict[int, dict[int, int]] = defaultdict(dict)
+        self._relocation_tables: dict[int, list[Section]] = defaultdict(list)
+        self._relocations: dict[int, tuple[Relocation, ...]] = {}
         self.constants: dict[int, int] = {}  # banks that all functions share
         for number, symbol in enumerate(self.symbols):
             if symbol.section in self.parts and symbol.kind != elf.SECTION_SYMBOL:
@@ -160,6 +163,16 @@ class Index:
 
     def own_attributes(self, parts: Parts) -> list[Attribute]:
         return [] if parts.info is None else self.attributes[parts.info]
+
+    def relocations(self, section: int) -> tuple[Relocation, ...]:
+        """Those that apply to a section."""
+        if section not in self._relocations:
+            self._relocations[section] = tuple(
+                Relocation(offset, kind, printable(self.symbol(symbol).name), addend)
+                for table in self._relocation_tables[section]
+                for offset, kind, symbol, addend in elf.read_relocations(table)
+            )
+        return self._relocations[section]
 
     def bank_symbol(self, parts: Parts) -> int:
         """The symbol of the section that holds a kernel's parameters, or 0."""
@@ -187,6 +200,7 @@ class Index:
         bank = sized.get(Info.PARAM_CBANK)
         shared = 0 if parts.shared is None else sections[parts.shared].size
         barriers = own.get(Info.NUM_BARRIERS)
+        banks = self.constants | parts.constants
         return Function(
             name=printable(self.name(parts)),
             code=code.data,
@@ -200,14 +214,10 @@ class Index:
             max_threads=sized.get(Info.MAX_THREADS),
             required_threads=sized.get(Info.REQNTID),
             exits=sized.get(Info.EXIT_INSTR_OFFSETS, ()),
-            constant_banks={
-                bank: sections[n].data for bank, n in (self.constants | parts.constants).items()
-            },
+            constant_banks={bank: sections[n].data for bank, n in banks.items()},
+            bank_relocations={bank: r for bank, n in banks.items() if (r := self.relocations(n))},
             indirect_targets=indirect_branches(attributes),
-            relocations=tuple(
-                Relocation(offset, kind, printable(self.symbol(symbol).name), addend)
-                for offset, kind, symbol, addend in parts.relocations
-            ),
+            relocations=self.relocations(parts.section),
             symbols=tuple(
                 CodeSymbol(printable(symbol.name), symbol.value, symbol.size)
                 for symbol in map(self.symbol, parts.symbols)
@@ -232,8 +242,8 @@ class Index:
             for attribute in self.attributes[number]:
                 if attribute.id in PER_SYMBOL and len(attribute.words) == 2:
                     self.per_symbol[attribute.words[0]][attribute.id] = attribute.words[1]
-        elif owner and section.type in (elf.REL, elf.RELA):
-            owner.relocations += elf.read_relocations(section)
+        elif section.type in (elf.REL, elf.RELA):
+            self._relocation_tables[section.info].append(section)
         elif owner and section.name.startswith(".nv.shared."):
             owner.shared = number
         elif bank := _CONSTANT_SECTION.match(section.name):

@@ -70,7 +70,7 @@ def suggest(word: str, choices: Iterable[str]) -> str:
     """The end of a message that names the nearest choice, if one is near."""
     from difflib import get_close_matches
 
-    near = get_close_matches(word[:80], [choice for choice in choices if len(choice) < 80][:500], 1)
+    near = get_close_matches(word[:80], [choice for choice in choices if len(choice) < 80][:200], 1)
     return f"; did you mean {near[0]}?" if near else ""
 
 

@@ -7,7 +7,7 @@ terminals, and Lark parses each distinct sequence of token types once.
 import re
 import unicodedata
 from functools import cache, lru_cache, partial
-from itertools import count, repeat
+from itertools import count, islice, repeat
 from typing import NamedTuple
 
 import lark
@@ -17,6 +17,7 @@ from sass121.syntax.directive import Argument, Directive, unquote
 from sass121.syntax.grammar import load_parser
 
 MAX_LINE_LENGTH = 1 << 20
+MAX_TOKENS = 1 << 16  # on one line
 MAX_LINES = 1 << 24
 _SHOWN_LENGTH = 400
 
@@ -48,7 +49,9 @@ class Line(NamedTuple):
         )
 
     def _column(self, offset: int) -> int:
-        original = self.original.translate(_LOOKALIKES)
+        original = (
+            self.original if self.original.isascii() else self.original.translate(_LOOKALIKES)
+        )
         piece = _PIECE.search(self.text, offset)
         if piece is None:
             return min(len(self.text.rstrip()), len(original))
@@ -106,6 +109,8 @@ def parse_statement(text: str) -> Statement:
     tokens = _tokens(text)
     if len(tokens) == 1 and tokens[0].lastgroup == "INSTRUCTION" and text.isascii():
         return Statement((), None, _token(tokens[0]), None)  # most lines
+    if len(tokens) > MAX_TOKENS:
+        raise InstructionError(f"the line has more than the limit of {MAX_TOKENS} tokens")
     kinds = tuple([token.lastgroup or "" for token in tokens])
     shape = _shape(kinds)
     if isinstance(shape, int):
@@ -190,7 +195,11 @@ def _tokens(text: str) -> list[re.Match[str]]:
         position = token.end()
         if token.lastgroup != "LABEL":
             break
-    return tokens if position == len(text) else [*tokens, *rest.finditer(text, position)]
+    return (
+        tokens
+        if position == len(text)
+        else [*tokens, *islice(rest.finditer(text, position), MAX_TOKENS)]
+    )
 
 
 @lru_cache(maxsize=4096)

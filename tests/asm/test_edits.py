@@ -209,3 +209,8 @@ def test_debugging_data_finds_its_instructions(new, starts):
     moves = Moves(b"abcdefghi", new)
     assert [moves(16 * index) // 16 for index in range(6)] == list(starts)
     assert moves(16 * 9) == 16 * len(new) and moves.has_moved == (len(new) != 9)
+
+
+def test_bare_words_with_a_jump_table_cannot_move(cli):
+    listing = cli("disasm", "-", stdin=read_cubin(samples.jumps("sm_121")).kernel().code).stdout
+    assert "jump table" in cli("asm", "-", "-o", "-", stdin=nop_before_each(listing)).stderr

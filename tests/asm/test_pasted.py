@@ -94,3 +94,16 @@ def test_what_a_paste_lacks_is_named():
     program = build(exchange)
     assert program.functions[0].code == original("exchange").code
     assert "no parameters" in program.warnings[0].message
+
+
+def test_a_line_below_a_pasted_label_becomes_its_target():
+    text = """
+        .param u32 n
+        .target sm_90
+    .L_x_0:
+        [B------:R-:W-:Y:S02] NOP ;
+        /*0000*/ BRA `(.L_x_0) ;  /* 0xfffffffc00fc7947 */
+                                  /* 0x000fc0000383ffff */
+    """
+    kernel = functions(text)["kernel"]
+    assert decode(kernel.words[1], "sm_90", 16).target == 0 and len(kernel.parameters) == 1

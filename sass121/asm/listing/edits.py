@@ -1,6 +1,6 @@
 """Assembles a listing: finds what was edited, and makes the rest of the cubin follow."""
 
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from dataclasses import replace
 from typing import NamedTuple
 
@@ -35,17 +35,21 @@ class Edits(NamedTuple):
 
 
 def find_edits(
-    drafts: Sequence[Draft], origins: Sequence[Block], report: Report, budget: DataBudget
+    drafts: Sequence[Draft], blocks: Mapping[str, list[Block]], report: Report, budget: DataBudget
 ) -> Edits:
-    """A function whose `.origin` is gone counts as changed throughout."""
+    """In a listing of code only, every function counts as changed throughout."""
     known: dict[str, tuple[int, bytes]] = {}
-    for block in origins:
+    has_file = bool(blocks[".elf"])
+    for block in blocks[".origin"]:
         with reporting(report, block.line):
             name = block.directive.expect(1, 1, ["digest"])[0].name("a function")
             opcodes = b"".join([budget.read(item.directive) for item in block.items])
             known[name] = (block.directive.option("digest"), opcodes)
     edits = Edits(set(), {})
     for draft in drafts:
+        if has_file and draft.name not in known and not report.errors:
+            message = "a listing cannot gain a function, and this one has no .origin"
+            report.error(draft.line, f"{message}; to rename one, replace its name throughout")
         old_digest, opcodes = known.get(draft.name, (None, b""))
         if draft.unscheduled or digest(draft.code, draft.resources) != old_digest:
             edits.changed.add(draft.name)
@@ -104,7 +108,7 @@ def _cover_callees(functions: dict[int, Function], index: Index, edited: set[int
     registers = max(callee.registers or 0 for callee in callees)
     barriers = max(callee.barriers for callee in callees)
     for number, parts in index.parts.items():
-        if index.is_kernel(parts) and parts.relocations:
+        if index.is_kernel(parts) and index.relocations(number):
             if number not in functions:
                 raise SassError(
                     f"kernel {printable(index.name(parts))} may call an edited function, "

@@ -46,6 +46,8 @@ def write_listing(image: Image, addresses: bool = False, code_only: bool = False
     if image.cubin is None:
         listings = [FunctionListing(f, f.name, image.target, lines) for f in image.functions]
         rest: list[str] = []
+        for listing in listings:
+            find_tables(listing, {})  # bare words have none, so an indirect jump pins them
     else:
         by_section = dict(_function_listings(image, image.cubin, lines))
         listings, rest = list(by_section.values()), _FileWriter(image.cubin, by_section).write()
