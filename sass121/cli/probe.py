@@ -98,7 +98,7 @@ def scan(arch: str, words: int, seed: int, known: bool, as_json: bool) -> None:
     from sass121.probe.scan import find_opcodes, table_hints
 
     codec, chance = get_codec(arch), random.Random(seed)
-    found = {} if known else Oracle(arch).run(find_opcodes(table_hints(codec.files)))
+    found = {} if known else Oracle(arch).run(find_opcodes(table_hints(codec.table)))
     opcodes = sorted({*found, *codec.table.opcodes})
     tried = [answer.word for answer in found.values()] + words_over_opcodes(opcodes, words, chance)
     tried += words_over_forms(codec, max(words // 5, 1), chance)

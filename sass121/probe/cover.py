@@ -92,7 +92,7 @@ def _deciding_bits(forms: Sequence[Form]) -> int:
 def _combinations(forms: Sequence[Form], deciding: int, chance: random.Random) -> list[int]:
     """Every value of the deciding bits, or a sample: it finds forms far from all known ones."""
     field = BitField(set_bits(deciding))
-    count = min(_NEIGHBOURS_A_BIT << field.width, _MAX_COMBINATIONS)
+    count = min(_NEIGHBOURS_A_BIT * len(forms) << field.width, _MAX_COMBINATIONS)
     bases = [word for form in forms for word in random_words(form, 64, chance)]
     values = range(count) if count >> field.width else chance.sample(range(1 << field.width), count)
     return [for_probing(field.replace(chance.choice(bases), value)) for value in values]

@@ -36,13 +36,14 @@ def recover_tables(
     compiled: Mapping[str, Sequence[int]], report: Callable[[str], object]
 ) -> dict[str, str]:
     """Every table file's text by its name. `compiled` has the compiler's words for each target."""
-    hints = table_hints(shipped_files()) + [word for words in compiled.values() for word in words]
+    known = {tag: table_hints(Table(tag, shipped_files())) for tag in TABLE_TAGS}
+    hints = [word for words in (*known.values(), *compiled.values()) for word in words]
 
     def recover(tag: str) -> list[Form]:
         report(f"{tag}: scanning the opcode space")
         seeds = [answer.word for answer in _oracle(tag).run(find_opcodes(hints)).values()]
         report(f"{tag}: recovering {len(seeds)} opcodes")
-        coverage = _cover([*seeds, *compiled[tag]], tag, explore=True)
+        coverage = _cover([*seeds, *compiled[tag], *known[tag]], tag, explore=True)
         for word in coverage.missed:
             report(f"{tag}: {_why_missed(word, tag)}")
         report(f"{tag}: reading the life ranges of {len(coverage.forms)} forms")

@@ -1,13 +1,12 @@
 """The opcode space: which opcodes nvdisasm defines."""
 
 import random
-from collections.abc import Iterable, Sequence
+from collections.abc import Iterable
 
 from sass121.bits import set_bits
 from sass121.isa.model import OPCODE_FIELD
 from sass121.isa.sampling import random_words
-from sass121.isa.table import Table, TableFile
-from sass121.isa.targets import TABLE_TAGS
+from sass121.isa.table import Table
 from sass121.probe.cover import random_opcode_words
 from sass121.probe.flips import PROBED_MASK
 from sass121.probe.oracle import Answer, Experiment, count_undefined, for_probing
@@ -20,10 +19,9 @@ _WINDOW_BITS = 4
 _REPAIR_STEPS = 6
 
 
-def table_hints(files: Sequence[TableFile]) -> list[int]:
-    """A word of each form of either target, so that no opcode once found is missed again."""
-    forms = [form for tag in TABLE_TAGS for form in Table(tag, files).forms()]
-    return [word for form in forms for word in random_words(form, 1, random.Random(0))]
+def table_hints(table: Table) -> list[int]:
+    """A word of each form, so that what a random search once found is not missed the next time."""
+    return [word for form in table.forms() for word in random_words(form, 1, random.Random(0))]
 
 
 def find_opcodes(hints: Iterable[int]) -> Experiment[dict[int, Answer]]:
