@@ -3,8 +3,9 @@
 import codecs
 import os
 import stat
+import sys
 from collections.abc import Callable
-from contextlib import suppress
+from contextlib import nullcontext, suppress
 from pathlib import Path
 
 from sass121.errors import SassError
@@ -52,15 +53,21 @@ def cached_bytes(folder: str, key: object, make: Callable[[], bytes]) -> bytes:
     return content
 
 
+def input_name(path: str | Path) -> str:
+    """What diagnostics call an input."""
+    return "<stdin>" if path == "-" else str(path)
+
+
 def read_bytes(path: str | Path) -> bytes:
+    """The string `-` is standard input; a `Path` is always a file."""
     try:
-        with open(path, "rb") as file:
-            too_large = os.fstat(file.fileno()).st_size > MAX_FILE_BYTES
+        with nullcontext(sys.stdin.buffer) if path == "-" else open(path, "rb") as file:
+            too_large = path != "-" and os.fstat(file.fileno()).st_size > MAX_FILE_BYTES
             data = b"" if too_large else file.read(MAX_FILE_BYTES + 1)
     except OSError as error:
-        raise SassError(f"cannot read {path}: {error.strerror}") from None
+        raise SassError(f"cannot read {input_name(path)}: {error.strerror}") from None
     if too_large or len(data) > MAX_FILE_BYTES:
-        raise SassError(f"{path} is larger than the limit of {MAX_FILE_BYTES} bytes")
+        raise SassError(f"{input_name(path)} is larger than the limit of {MAX_FILE_BYTES} bytes")
     return data
 
 

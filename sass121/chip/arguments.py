@@ -9,9 +9,9 @@ from typing import Any, NamedTuple
 import numpy as np
 from numpy.typing import NDArray
 
-from sass121.chip.parameters import SCALAR_TYPES, Scalar, pack_number
+from sass121.chip.parameters import SCALAR_TYPES, Bits, Scalar, pack_number
 from sass121.errors import SassError
-from sass121.files import MAX_FILE_BYTES, read_bytes, write_atomically
+from sass121.files import MAX_FILE_BYTES, input_name, read_bytes
 
 _NEW_ARRAY = re.compile(r"out:(.+):(\w+):([0-9]{1,18}(?:x[0-9]{1,18}){0,7})")
 
@@ -20,10 +20,10 @@ class Argument(NamedTuple):
     value: NDArray[Any] | Scalar
     output: str | None = None  # the file that takes the array after the launch
 
-    def save(self) -> None:
+    def to_npy(self) -> bytes:
         content = io.BytesIO()
         np.save(content, self.value)
-        write_atomically(str(self.output), content.getvalue())
+        return content.getvalue()
 
     def preview(self) -> str:
         array = np.asarray(self.value)
@@ -37,7 +37,7 @@ def parse_argument(text: str) -> Argument:
         return _new_array(text)
     if head == "inout":
         return Argument(load_array(rest), rest)
-    if text.endswith(".npy"):
+    if text == "-" or text.lower().endswith(".npy"):
         return Argument(load_array(text))
     if rest:
         return Argument(pack_number(_number(rest), _type(head), text))
@@ -59,7 +59,7 @@ def load_array(path: str) -> NDArray[Any]:
     try:
         array: NDArray[Any] = np.lib.format.read_array(content, allow_pickle=False)
     except Exception as error:  # NumPy's reader lets many kinds through, from its header's parser
-        raise SassError(f"{path} is not an array in .npy format: {error}") from None
+        raise SassError(f"{input_name(path)} is not an array in .npy format: {error}") from None
     return array.astype(array.dtype.newbyteorder("="), copy=False)
 
 
@@ -70,7 +70,13 @@ def _type(name: str) -> np.dtype[Any]:
 
 
 def _number(text: str) -> int | float:
-    for parse in (int, lambda text: int(text, 0), float):
-        with suppress(ValueError):
-            return parse(text)
+    with suppress(ValueError):
+        return int(text)
+    with suppress(ValueError):
+        return Bits(text, 0)
+    with suppress(ValueError, OverflowError):
+        number = float.fromhex(text) if "0x" in text.lower() else float(text)
+        if math.isinf(number) and "inf" not in text.lower():
+            raise SassError(f"{text} does not fit any float")
+        return number
     raise SassError(f"{text!r} is neither a number nor a .npy file")

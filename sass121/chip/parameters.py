@@ -20,6 +20,10 @@ SCALAR_TYPES = {
 _FLOAT_FORMATS = {2: "<e", 4: "<f", 8: "<d"}
 
 
+class Bits(int):
+    """An integer not written in decimal, which could mean a float's bits or its value."""
+
+
 def pack_scalar(value: object, size: int, name: str) -> bytes:
     """A Python number takes its parameter's size. Anything else must have that size already."""
     if isinstance(value, np.generic | bytes):
@@ -40,6 +44,11 @@ def pack_scalar(value: object, size: int, name: str) -> bytes:
 def pack_number(number: int | float, dtype: np.dtype[Any], name: str) -> bytes:
     """A number as a value of that type, which must hold it."""
     if dtype.kind == "f":
+        if isinstance(number, Bits):
+            raise SassError(
+                f"{name} takes a float, and {number:#x} is an integer: write"
+                f" u{dtype.itemsize * 8}:{number:#x} for those bits, or {number} for that value"
+            )
         try:
             return pack_scalar(float(number), dtype.itemsize, name)
         except OverflowError:

@@ -1,6 +1,7 @@
 """Options and streams that the commands share."""
 
 import json
+import os
 import sys
 from collections.abc import Callable
 from typing import Any, TypeVar
@@ -8,9 +9,11 @@ from typing import Any, TypeVar
 import click
 
 from sass121.errors import SassError
-from sass121.files import MAX_FILE_BYTES, read_bytes, write_atomically
+from sass121.files import input_name as input_name
+from sass121.files import read_bytes, write_atomically
 from sass121.isa.targets import DEFAULT_ARCH, TARGETS
 
+read_input = read_bytes
 _Command = TypeVar("_Command", bound=Callable[..., Any])
 
 json_option = click.option("--json", "as_json", is_flag=True, help="Print the result as JSON.")
@@ -51,18 +54,19 @@ isa_option = click.option(
 )
 
 
-def input_name(name: str) -> str:
-    """What diagnostics call an input."""
-    return "<stdin>" if name == "-" else name
+def refuse_overwrite(output: str, source: str) -> None:
+    """For a command whose output could not take the place of its input."""
+    are_files = all(path != "-" and os.path.isfile(path) for path in (source, output))
+    if are_files and os.path.samefile(source, output):
+        raise click.UsageError(f"the output would replace the input {source}")
 
 
-def read_input(name: str) -> bytes:
-    if name != "-":
-        return read_bytes(name)
-    data = sys.stdin.buffer.read(MAX_FILE_BYTES + 1)
-    if len(data) > MAX_FILE_BYTES:
-        raise SassError(f"standard input is larger than the limit of {MAX_FILE_BYTES} bytes")
-    return data
+def check_writable(output: str) -> None:
+    """Refuse now what `write_output` is sure to refuse after a long job."""
+    if output != "-" and os.path.isdir(output):
+        raise SassError(f"cannot write {output}: it is a folder")
+    if not os.path.isdir(os.path.dirname(output) or "."):
+        raise SassError(f"cannot write {output}: its folder does not exist")
 
 
 def write_output(name: str, content: bytes | str) -> None:

@@ -5,7 +5,14 @@ from typing import TYPE_CHECKING
 
 import click
 
-from sass121.cli.common import input_name, json_option, print_json, read_input, write_output
+from sass121.cli.common import (
+    check_writable,
+    input_name,
+    json_option,
+    print_json,
+    read_input,
+    write_output,
+)
 from sass121.errors import SassError
 
 if TYPE_CHECKING:
@@ -42,6 +49,7 @@ def measure_command(output: str) -> None:
     from sass121.numerics.fit import measure
     from sass121.numerics.fit.kernels import Chip
 
+    check_writable(output)
     chip = Chip(open_device())
     click.echo(f"measuring {chip.name} ({chip.arch})", err=True)
     write_output(output, measure(chip).to_bytes())

@@ -13,6 +13,7 @@ from sass121.cli.common import (
     json_option,
     print_json,
     read_input,
+    refuse_overwrite,
     write_output,
 )
 from sass121.files import decode_text
@@ -20,6 +21,8 @@ from sass121.files import decode_text
 if TYPE_CHECKING:
     from sass121.golden.nak import NakReport
     from sass121.golden.words import WordsReport
+
+_HEAD_BYTES = 1 << 20
 
 
 @click.group("golden")
@@ -68,9 +71,15 @@ def record(files: tuple[str, ...], output: str, distinct: bool, arch: str | None
     FILE is CUDA (.cu), PTX (.ptx) or probes (.probe) for NVIDIA's compiler; a cubin, fatbin or
     library; the output of cuobjdump -sass or nvdisasm -hex; a list of words; or SASS source.
     """
+    from sass121.golden.record import lists_words
     from sass121.golden.record import record as record_one
 
-    parts = [record_one(read_input(name), input_name(name), arch, distinct) for name in files]
+    parts = []
+    for name in files:
+        data = read_input(name)
+        if not lists_words(decode_text(data[:_HEAD_BYTES])):  # those may be written anew in place
+            refuse_overwrite(output, name)
+        parts.append(record_one(data, input_name(name), arch, distinct))
     write_output(output, "\n".join(parts))
 
 

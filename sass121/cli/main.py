@@ -2,13 +2,13 @@
 
 import atexit
 import gc
-import os
 import sys
 from importlib import import_module
 from typing import Any
 
 import click
 
+from sass121.cli.streams import guard_streams
 from sass121.errors import MissingToolError, SassError, SourceError
 
 # Each lives in the module of its name, as `command`, and is imported only when it is run.
@@ -37,6 +37,7 @@ class _Commands(click.Group):
         # A short run would spend much of its time looking for cycles among modules and tables.
         gc.set_threshold(100_000)
         atexit.register(gc.freeze)
+        guard_streams()
         return super().__call__(*arguments, **options)
 
     def list_commands(self, ctx: click.Context) -> list[str]:
@@ -48,20 +49,16 @@ class _Commands(click.Group):
         command: click.Command = import_module(f"sass121.cli.{cmd_name}").command
         return command
 
-    def invoke(self, ctx: click.Context) -> Any:
+    def main(self, *arguments: Any, **options: Any) -> Any:
         try:
             try:
-                return super().invoke(ctx)
+                return super().main(*arguments, **options)
             finally:
                 sys.stdout.flush()
-        except BrokenPipeError:
-            # The reader has all it wants. Python would complain again when it flushes at exit.
-            os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())
-            ctx.exit(0)
         except SassError as error:
             located = isinstance(error, SourceError)
             click.echo(str(error) if located else f"sass121: error: {error}", err=True)
-            ctx.exit(2 if isinstance(error, MissingToolError) else 1)
+            sys.exit(2 if isinstance(error, MissingToolError) else 1)
 
 
 @click.group("sass121", cls=_Commands, context_settings={"help_option_names": ["-h", "--help"]})

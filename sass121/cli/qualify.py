@@ -1,13 +1,11 @@
 """`sass121 qualify`: everything that this machine can prove, in one run."""
 
 import json
-import os
 from typing import TYPE_CHECKING, Any
 
 import click
 
-from sass121.cli.common import json_option, print_json, write_output
-from sass121.errors import SassError
+from sass121.cli.common import check_writable, json_option, print_json, write_output
 
 if TYPE_CHECKING:
     from sass121.qualify.running import Result
@@ -25,8 +23,8 @@ def command(quick: bool, output: str | None, only: tuple[str, ...], as_json: boo
     """
     from sass121.qualify.plan import qualify
 
-    if output and not os.path.isdir(os.path.dirname(output) or "."):  # before the long run
-        raise SassError(f"cannot write {output}: its folder does not exist")
+    if output:
+        check_writable(output)
     receipt = qualify(quick, only, _show_progress)
     if output and not (output == "-" and as_json):
         write_output(output, json.dumps(receipt, indent=1, allow_nan=False) + "\n")

@@ -1,5 +1,6 @@
 """`sass121 run`: launch a kernel on `.npy` files and scalars."""
 
+import os
 from typing import TYPE_CHECKING, Any
 
 import click
@@ -7,11 +8,14 @@ import click
 from sass121.cli.common import (
     arch_option,
     backend_option,
+    check_writable,
     input_name,
     isa_option,
     json_option,
     print_json,
     read_input,
+    refuse_overwrite,
+    write_output,
 )
 from sass121.cli.fit import model_option
 
@@ -32,7 +36,7 @@ def _shape(_: click.Context, __: click.Parameter, text: str) -> tuple[int, ...]:
 @click.command("run", context_settings={"ignore_unknown_options": True})
 @click.argument("file")
 @click.argument("arguments", nargs=-1, metavar="[ARGUMENT]...")
-@click.option("--kernel", metavar="NAME", help="The kernel, where FILE has several.")
+@click.option("-k", "--kernel", metavar="NAME", help="The kernel, where FILE has several.")
 @click.option("--grid", default="1", callback=_shape, metavar="X[,Y,Z]", help="Blocks [1].")
 @click.option("--block", default="32", callback=_shape, metavar="X[,Y,Z]", help="Threads [32].")
 @click.option(
@@ -66,6 +70,8 @@ def command(file: str, arguments: tuple[str, ...], as_json: bool, **options: Any
       out:c.npy:f32:16x8     a new array of zeros, saved afterwards
       1024  -1  0x10  1.5    a number, of the parameter's size
       f32:2  u8:255          a number of a given type
+
+    In place of a file's name, - is standard input or output.
     """
     from sass121.chip import run
     from sass121.chip.arguments import parse_argument
@@ -75,17 +81,26 @@ def command(file: str, arguments: tuple[str, ...], as_json: bool, **options: Any
             raise click.NoSuchOption(text)
     parsed = [parse_argument(text) for text in arguments]
     values = [argument.value for argument in parsed]
-    done = run(read_input(file), *values, name=input_name(file), **options)
     outputs = [argument for argument in parsed if argument.output]
-    for argument in outputs:
-        argument.save()
+    paths = [str(argument.output) for argument in outputs]
+    _check_outputs(file, paths, as_json)
+    done = run(read_input(file), *values, name=input_name(file), **options)
+    for path, argument in zip(paths, outputs, strict=True):
+        write_output(path, argument.to_npy())
     if as_json:
-        paths = [argument.output for argument in outputs]
         print_json({"version": FORMAT_VERSION, **done._asdict(), "outputs": paths})
         return
-    click.echo(_describe(done))
-    for argument in outputs:
-        click.echo(argument.preview())
+    lines = [_describe(done), *(argument.preview() for argument in outputs)]
+    click.echo("\n".join(lines), err="-" in paths)
+
+
+def _check_outputs(file: str, paths: list[str], as_json: bool) -> None:
+    """Before the launch, so that no array is saved unless all can be."""
+    if len(set(map(os.path.realpath, paths))) < len(paths) or (as_json and "-" in paths):
+        raise click.UsageError("two results would be written to the same place")
+    for path in paths:
+        refuse_overwrite(path, file)
+        check_writable(path)
 
 
 def _describe(done: "Run") -> str:

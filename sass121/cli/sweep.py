@@ -16,8 +16,6 @@ from sass121.errors import SassError
 if TYPE_CHECKING:
     from sass121.numerics import Function, Report
 
-_FILE = click.Path(dir_okay=False, path_type=Path)
-
 
 def _parsed(parser: Callable[[Any], Callable[[str], Any]]) -> Callable[..., Any]:
     """An option's callback. `parser` picks from `numerics.function`, which is slow to import."""
@@ -81,20 +79,22 @@ def _parsed(parser: Callable[[Any], Callable[[str], Any]]) -> Callable[..., Any]
     metavar="OTHER",
     help="Check parity with cpu, gpu, another function or a .json result, not the shipped record.",
 )
-@click.option("--compare", nargs=2, type=_FILE, help="Compare two .json results, and stop.")
+@click.option("--compare", nargs=2, metavar="A B", help="Compare two .json results, and stop.")
 @click.option(
     "--record",
     type=click.Path(file_okay=False, path_type=Path),
     help="Write each function's digests to a file in this folder.",
 )
-@click.option("--plot", type=_FILE, help="Draw the errors to a .png, .svg or .pdf file.")
+@click.option(
+    "--plot",
+    type=click.Path(dir_okay=False, path_type=Path),
+    help="Draw the errors to a .png, .svg or .pdf file.",
+)
 @click.option("--list", "as_list", is_flag=True, help="Name the functions and references.")
 @json_option
 @model_option
 @isa_option
-def command(
-    as_list: bool, compare: tuple[Path, Path] | None, as_json: bool, **options: Any
-) -> None:
+def command(as_list: bool, compare: tuple[str, str] | None, as_json: bool, **options: Any) -> None:
     """Run functions over all 2^32 inputs, and check their accuracy and parity.
 
     A FUNCTION is a shipped one (mufu.ex2, exp), a group (mufu, library, conversions, all), a
@@ -123,7 +123,7 @@ def _list(as_json: bool) -> None:
         click.echo(click.wrap_text(f"{group}: {' '.join(members)}", subsequent_indent="  "))
 
 
-def _compare(ours: Path, theirs: Path, as_json: bool) -> bool:
+def _compare(ours: str, theirs: str, as_json: bool) -> bool:
     from sass121.cli.sweep_display import describe_parity
     from sass121.numerics.records import compare_files
     from sass121.numerics.report import parity_to_json

@@ -44,6 +44,12 @@ def record(data: bytes, name: str, arch: str | None = None, distinct: bool = Fal
     return "".join(f"{line}\n" for batch in batches for line in _lines(batch, distinct))
 
 
+def lists_words(text: str) -> bool:
+    """Whether this is a golden file, or words alone."""
+    first = re.search(r"^\s*([^#\s]\S*)", text, re.MULTILINE)
+    return bool(first and is_word(first[1]))
+
+
 def _batches(data: bytes, name: str, arch: str | None) -> list[Batch]:
     file = PurePath(name).name
     if is_binary(data):
@@ -56,8 +62,7 @@ def _batches(data: bytes, name: str, arch: str | None) -> list[Batch]:
         paste = read_pasted(text, name)
         words = [instruction.word for instruction in paste.instructions]
         return [Batch(paste.arch or arch or DEFAULT_ARCH, words, file)]
-    first = re.search(r"^\s*([^#\s]\S*)", text, re.MULTILINE)
-    if first and is_word(first[1]):
+    if lists_words(text):
         return _listed_batches(text, name, arch or DEFAULT_ARCH, file)
     program = build(text, arch, name=name, check=False)
     words = [w for f in program.functions for w in f.words[: len(program.positions[f.name])]]

@@ -7,6 +7,7 @@ from importlib import import_module
 from pathlib import Path
 
 from sass121.errors import SassError
+from sass121.files import input_name, read_text
 from sass121.numerics.function import Function
 
 GROUPS = ("mufu", "library", "conversions")  # each a module that holds FUNCTIONS
@@ -29,6 +30,8 @@ def find_function(name: str) -> Function:
         return function
     if name.endswith((".cu", ".cuh")):
         return Function.from_cuda(name)
+    if name == "-":
+        return Function.from_text(read_text(name), input_name(name))
     if name.endswith(".sass") or "/" in name or os.path.isfile(name):
         return Function.from_file(Path(name), name)
     close = get_close_matches(name, [function.name for function in shipped_functions()])

@@ -18,7 +18,10 @@ Metric = Literal["ulp", "relative", "absolute"]
 METRICS: tuple[Metric, ...] = ("ulp", "relative", "absolute")
 
 _SIGN, _INFINITY = 0x80000000, 0x7F800000
-_HEADER = re.compile(r"\s*(?://|#)\s*(reference|bound|domain|subnormals|specials):\s*(.*?)\s*")
+_HEADER = re.compile(
+    r"\s*(?://+|#+)\s*(reference|bounds?|domain|subnormals|specials)\s*:\s*(.*?)\s*(?://.*)?",
+    re.IGNORECASE,
+)
 _SWITCHES = {
     "subnormals": ("flushes", ("kept", "flushed")),
     "specials": ("ignores_specials", ("checked", "ignored")),
@@ -98,6 +101,7 @@ class Bound:
     @classmethod
     def parse(cls, text: str) -> Self:
         """`1.5`, `1.5 ulp`, `2^-22 relative`, `1e-6 absolute` or `correctly rounded`."""
+        text = text.lower().replace("ulps", "ulp")
         if text == "correctly rounded":
             return cls(0.5)
         metric: Metric = next((name for name in METRICS if text.endswith(name)), "ulp")
@@ -139,9 +143,12 @@ class Function:
 
     @classmethod
     def from_file(cls, path: Path, name: str | None = None) -> Self:
+        return cls.from_text(read_text(path), name or path.stem, path)
+
+    @classmethod
+    def from_text(cls, source: str, name: str, path: Path | None = None) -> Self:
         """A snippet, with the defaults that its `// reference: exp` and like comments give."""
-        source = read_text(path)
-        return cls(name or path.stem, source, path=path, **_read_header(source, path))
+        return cls(name, source, path=path, **_read_header(source, str(path or name)))
 
     @classmethod
     def from_cuda(cls, code: str) -> Self:
@@ -163,14 +170,14 @@ class Function:
         return [part for part in overlaps if part]
 
 
-def _read_header(source: str, path: Path) -> dict[str, Any]:
+def _read_header(source: str, file: str) -> dict[str, Any]:
     fields: dict[str, Any] = {}
     for number, line in enumerate(source.split("\n"), 1):
         if match := _HEADER.fullmatch(line):
             try:
-                _set_field(fields, *match.groups())
+                _set_field(fields, match[1].lower(), match[2].lower())
             except SassError as error:
-                place = str(path), number, match.start(2) + 1
+                place = file, number, match.start(2) + 1
                 raise SourceError([Diagnostic(*place, str(error), line)]) from None
     return fields
 
@@ -179,7 +186,7 @@ def _set_field(fields: dict[str, Any], key: str, value: str) -> None:
     match key:
         case "reference":
             fields["reference"] = value
-        case "bound":
+        case "bound" | "bounds":
             fields["bounds"] = (*fields.get("bounds", ()), Bound.parse(value))
         case "domain":
             fields["domain"] = Interval.parse(value)

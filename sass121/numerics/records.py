@@ -9,7 +9,7 @@ from pathlib import Path
 from typing import Any, NamedTuple
 
 from sass121.errors import SassError
-from sass121.files import data_path, read_text, write_atomically
+from sass121.files import data_path, input_name, read_text, write_atomically
 from sass121.numerics import report
 from sass121.numerics.catalog import find_shipped
 from sass121.numerics.digest import split
@@ -53,19 +53,20 @@ def shipped_record(name: str) -> Stored | None:
     return read_results(path)[0] if path.exists() else None
 
 
-def read_results(path: Path) -> list[Stored]:
+def read_results(path: str | Path) -> list[Stored]:
+    name = input_name(path)
     try:
         document = json.loads(read_text(path))
         return [
-            _read(entry, path) for entry in (document if type(document) is list else [document])
+            _read(entry, name) for entry in (document if type(document) is list else [document])
         ]
     except (ValueError, TypeError, LookupError, AttributeError, RecursionError):
-        raise SassError(f"{path} is not what `sweep --json` or `--record` writes") from None
+        raise SassError(f"{name} is not what `sweep --json` or `--record` writes") from None
 
 
-def _read(entry: dict[str, Any], path: Path) -> Stored:
+def _read(entry: dict[str, Any], file: str) -> Stored:
     if entry["version"] != (known := _VERSIONS[entry["format"]]):
-        raise SassError(f"{path} has version {entry['version']}, and this program reads {known}")
+        raise SassError(f"{file} has version {entry['version']}, and this program reads {known}")
     blocks = [block for text in entry["ranges"] for block in split(parse_range(text))]
     digests = dict(zip(blocks, (int(text, 16) for text in entry["digests"]), strict=True))
     runs = [{name: run[name] for name in _RUN_FIELDS} for run in entry.get("runs", [entry])]
@@ -106,7 +107,7 @@ def _is_current(record: Stored, function: Function) -> bool:
     return any(run["code"] == code_of(function, run["arch"]) for run in record.runs)
 
 
-def compare_files(ours: Path, theirs: Path) -> list[tuple[str, Parity]]:
+def compare_files(ours: str | Path, theirs: str | Path) -> list[tuple[str, Parity]]:
     """The parity of each function in both files, or of their only results whatever the names."""
     first, second = read_results(ours), read_results(theirs)
     pairs = [(a, b) for a in first for b in second if a.function == b.function]

@@ -58,10 +58,23 @@ def assemble_snippet(function: Function, arch: str) -> Snippet:
     words, decode = kernel.words, get_codec(arch).decode
     y, x = (decode(word).operands[0].registers[0].number for word in words[first - 2 : first])
     code = words[first : store - 1]
+    if not code:
+        raise SourceError([Diagnostic(name, 1, 1, "the snippet has no instructions")])
     digest = hash_code(pack_words(word & ~CONTROL_MASK for word in code))
     return Snippet(program.cubin, code, first * WORD_BYTES, x, y, digest)
 
 
 def _moved(diagnostics: Iterable[Diagnostic], name: str, skipped: int) -> list[Diagnostic]:
     """With the lines numbered as in the snippet's own file."""
-    return [d._replace(line=max(d.line - skipped, 1)) if d.file == name else d for d in diagnostics]
+
+    def place(match: re.Match[str]) -> str:
+        line = int(match[1]) - skipped
+        return f"at {name}:{line}" if line > 0 else "by the kernel around the snippet"
+
+    return [
+        d._replace(
+            line=max(d.line - skipped, 1) if d.file == name else d.line,
+            message=re.sub(rf"at {re.escape(name)}:(\d+)", place, d.message),
+        )
+        for d in diagnostics
+    ]

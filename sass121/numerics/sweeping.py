@@ -32,6 +32,8 @@ def evaluate(
     An output that the function never writes comes back as the NaN 0x7fa5c3e1.
     """
     bits = np.asarray(inputs)
+    if bits.dtype == np.int32:
+        bits = bits.view(np.uint32)
     if bits.size and (bits.dtype.kind not in "ui" or bits.min() < 0 or bits.max() > DOMAIN[-1]):
         raise SassError("the inputs must be 32-bit patterns: pass floats as `x.view(np.uint32)`")
     runner = open_runner(without_reference(_resolve(function)), backend, arch)
@@ -73,6 +75,8 @@ def sweep(
         report.notes.append("not run on a chip: Hopper lacks this form, so it rests on the model")
     if not (report.accuracy or other):
         report.notes.append("only digests were taken: give a reference, or a run to compare with")
+    if function.reference and not function.bounds:
+        report.notes.append("no bound was given, so accuracy has no verdict and cannot fail")
     report.seconds = time.perf_counter() - start
     return report
 

@@ -1,3 +1,4 @@
+import io
 import json
 
 import numpy as np
@@ -147,3 +148,33 @@ def test_a_fault_or_time_out_does_not_spoil_the_next_launch(source, error):
     out = np.zeros(1, np.float32)
     run(STORE, out, 5.0, backend="gpu")
     assert out[0] == 5
+
+
+def test_arrays_pass_through_standard_input_and_output(cli, folder):
+    arguments = ("-", "a.npy", "out:-:f32:6", 6, "--backend", "cpu")
+    result = cli("run", VECADD, *arguments, stdin=(folder / "a.npy").read_bytes())
+    assert np.load(io.BytesIO(result.stdout_bytes)).tolist() == [0, 2, 4, 6, 8, 10]
+    assert "ran on the emulator" in result.stderr and not (folder / "-").exists()
+
+
+@pytest.mark.parametrize("value", ["0x1.8p1", "u32:0x40400000"])
+def test_a_float_in_hex(cli, folder, value):
+    cli("run", "store.sass", "out:c.npy:f32:1", value, "--backend", "cpu")
+    assert np.load("c.npy").tolist() == [3]
+
+
+@pytest.mark.parametrize(
+    ("value", "message"),
+    [("0x40400000", "write u32:0x40400000 for those bits"), ("1e999", "does not fit any float")],
+)
+def test_a_float_is_never_guessed(cli, folder, value, message):
+    result = cli("run", "store.sass", "out:c.npy:f32:1", value, "--backend", "cpu")
+    assert result.exit_code == 1 and message in result.stderr
+
+
+@pytest.mark.parametrize(("second", "status"), [("absent/c.npy", 1), (".", 1), ("./a.npy", 2)])
+def test_no_array_is_saved_unless_all_can_be(cli, folder, second, status):
+    before = (folder / "a.npy").read_bytes()
+    arguments = ("a.npy", "out:a.npy:f32:6", f"out:{second}:f32:6", 6, "--backend", "cpu")
+    assert cli("run", VECADD, *arguments).exit_code == status
+    assert (folder / "a.npy").read_bytes() == before

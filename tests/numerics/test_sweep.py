@@ -220,3 +220,8 @@ def test_snippet_may_set_its_own_control_bits(backend):
 def test_error_in_a_snippet_names_its_own_line():
     with pytest.raises(SourceError, match=r"^mine:2:\d+: error"):
         sweep(Function("mine", "MOV y, x\nFADD y, y, nothing"), "cpu", range(1))
+
+
+def test_signed_integers_are_taken_as_their_bits():
+    bits = np.float32([-1, 3]).view(np.int32)
+    assert evaluate("mufu.ex2", bits).view(np.float32).tolist() == [0.5, 8]

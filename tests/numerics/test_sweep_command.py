@@ -108,3 +108,35 @@ def test_bad_request_is_refused(cli, arguments, status, message):
 def test_auto_says_which_back_end_it_took(cli):
     (report,) = json.loads(cli("sweep", "mufu.ex2.f16", "--json").stdout)
     assert report["backend"] == ("gpu" if find_device() else "cpu") and report["parity"]["passed"]
+
+
+@pytest.mark.parametrize("comment", ["// Bound: 1 ULP", "## bounds : 1 ulps // too tight"])
+def test_a_bound_counts_however_it_is_spelled(cli, comment):
+    result = cli("sweep", "-", *WINDOW, stdin=f"// REFERENCE: EXP2\n{comment}\nMUFU.EX2 y, x")
+    assert result.exit_code == 1 and "bound 1 ulp: FAIL" in result.stdout
+
+
+def test_a_reference_with_no_bound_gets_a_note(cli):
+    result = cli("sweep", "-", *WINDOW, stdin="// reference: exp2\nMUFU.EX2 y, x // bound: 1")
+    assert result.exit_code == 0 and "no bound was given" in result.stdout
+
+
+@pytest.mark.parametrize(
+    ("snippet", "message"),
+    [
+        ("// nothing yet", "<stdin>:1:1: error: the snippet has no instructions"),
+        (".reg x", "x is already defined by the kernel around the snippet"),
+        ("\n.reg t\n.reg t", "<stdin>:3:6: error: t is already defined at <stdin>:2\n"),
+    ],
+)
+def test_errors_speak_of_the_snippet_alone(cli, snippet, message):
+    result = cli("sweep", "-", *WINDOW, stdin=snippet)
+    assert result.exit_code == 1 and message in result.stderr
+
+
+def test_a_result_is_compared_from_standard_input(cli, planted, tmp_path):
+    good = tmp_path / "good.json"
+    good.write_text(cli("sweep", "mufu.ex2", *WINDOW, "--json").stdout)
+    bad = cli("sweep", planted, *WINDOW, "--json").stdout
+    result = cli("sweep", "--compare", "-", good, stdin=bad)
+    assert result.exit_code == 1 and "0x3f80beef" in result.stdout

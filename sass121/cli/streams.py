@@ -1,0 +1,42 @@
+"""Standard streams that are closed or full, or whose reader has gone."""
+
+import io
+import os
+import sys
+from typing import Any
+
+from sass121.errors import SassError
+
+
+class _Output(io.FileIO):
+    """Once a write has failed, the rest go nowhere.
+
+    A reader that has left, such as `head`, is no error. The command goes on, so that it writes its
+    files and its exit status is still its verdict.
+    """
+
+    def write(self, data: Any, /) -> int:
+        try:
+            return super().write(data)
+        except OSError as error:
+            with open(os.devnull, "wb") as nowhere:
+                os.dup2(nowhere.fileno(), self.fileno())
+            if isinstance(error, BrokenPipeError) or self.fileno() == sys.stderr.fileno():
+                return len(data)
+            raise SassError(f"cannot write standard output: {error.strerror}") from None
+
+
+def guard_streams() -> None:
+    """Replace the process's own streams. Any that a caller has redirected are left alone."""
+    for name, mode in (("stdin", "r"), ("stdout", "w"), ("stderr", "w")):
+        stream = getattr(sys, name)
+        if stream is None:
+            setattr(sys, name, open(os.devnull, mode))  # noqa: SIM115
+        elif mode == "w" and stream is getattr(sys, f"__{name}__"):
+            setattr(sys, name, _guarded(stream))
+
+
+def _guarded(stream: io.TextIOWrapper) -> io.TextIOWrapper:
+    stream.flush()
+    buffer = io.BufferedWriter(_Output(stream.fileno(), "w", closefd=False))
+    return io.TextIOWrapper(buffer, stream.encoding, "backslashreplace", line_buffering=True)
