@@ -9,7 +9,7 @@ from sass121.hazards.measured import Measured
 from sass121.hazards.pending import SCOREBOARD_DELAY, Conflict, Tracer
 from sass121.hazards.program import Program
 from sass121.hazards.rules import broken_rules
-from sass121.hazards.timed import Dependence, cycles_of, dependences, latency_of
+from sass121.hazards.timed import Dependence, cycles_of, dependences, latency_of, least_gaps
 from sass121.isa.control import MAX_STALL
 
 # The name of each hazard, what the later instruction does, and what the earlier one does.
@@ -67,7 +67,9 @@ def _missing_waits(program: Program) -> Iterator[Finding]:
         if effects.unit.timing != "fixed":
             for of_results in (True, False):
                 for conflict in tracer.conflicts(first, of_results):
-                    yield _wait_finding(program, conflict, tracer.scoreboard_for(conflict))
+                    bound = effects.unit.bound
+                    if bound is None or conflict.second in least_gaps(program, first, bound):
+                        yield _wait_finding(program, conflict, tracer.scoreboard_for(conflict))
 
 
 def _wait_finding(program: Program, conflict: Conflict, scoreboard: int | None) -> Finding:

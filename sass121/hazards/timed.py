@@ -1,6 +1,7 @@
 """Dependences of fixed latency, found by following each instruction until its work is done."""
 
 from collections.abc import Iterator, Sequence
+from heapq import heappop, heappush
 from typing import NamedTuple
 
 from sass121.hazards.effects import Effects
@@ -81,6 +82,20 @@ def _cells(earlier: Effects, later: Effects, shared: int, written: int) -> list[
                     hazard = "war" if not is_write else overwrite if other_writes else "raw"
                     found.append((Cell(hazard, file, role, other_role), mask & other_mask))
     return found
+
+
+def least_gaps(program: Program, first: int, limit: int) -> dict[int, int]:
+    """The fewest cycles from an instruction to each that can follow it within `limit`."""
+    gaps: dict[int, int] = {}
+    queue = [(0, first)]
+    while queue:
+        gap, index = heappop(queue)
+        gap += program.controls[index].stall or DRAINED
+        for step, _ in program.successors(index) if gap < limit else ():
+            if step != OUTSIDE and gap < gaps.get(step, limit):
+                gaps[step] = gap
+                heappush(queue, (gap, step))
+    return gaps
 
 
 def latency_of(program: Program, dependence: Dependence) -> Latency:

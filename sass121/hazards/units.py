@@ -15,6 +15,7 @@ class Unit(NamedTuple):
     early: str | None
     sources: str | None
     results: str | None
+    bound: int | None
     stall: int
     after: int
     halves: bool
@@ -64,6 +65,7 @@ def _parse_unit(name: str, timing: str, words: list[str]) -> Unit:
         early=options.get("early"),
         sources=options.get("sources"),
         results=options.get("results"),
+        bound=int(options["bound"]) if "bound" in options else None,
         stall=int(options.get("stall", 1)),
         after=int(options.get("after", 1)),
         halves="halves" in options,

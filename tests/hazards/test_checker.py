@@ -91,6 +91,13 @@ def test_fp64_needs_a_scoreboard_on_sm_121_only():
     assert (found(listing, "sm_121"), found(listing, "sm_90")) == ([(RAW, "R0", 1, 0)], [])
 
 
+def test_hoppers_dmma_is_done_after_hundreds_of_cycles():
+    def listing(nops):
+        return "W0 | DMMA.8x8x4 R4, R0, R2, R4\n" + "NOP\n" * nops + "MOV R8, R4"
+
+    assert found(listing(10)) and not found(listing(20)) and found(listing(20), "sm_121")
+
+
 def test_only_queues_that_keep_their_order_cover_earlier_instructions():
     assert found("LDS R0, [R4]\nW0 | LDS R1, [R5]\nB0 | MOV R2, R0") == []
     assert found("STS [R4], R0\nR0 | STG.E desc[UR4][R2.64], R1\nB0 | MOV R0, RZ") == []
