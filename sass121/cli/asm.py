@@ -5,7 +5,14 @@ from typing import TYPE_CHECKING
 import click
 
 from sass121.cli.check import latencies_option
-from sass121.cli.common import arch_option, input_name, isa_option, read_input, write_output
+from sass121.cli.common import (
+    arch_option,
+    input_name,
+    isa_option,
+    read_input,
+    refuse_overwrite,
+    write_output,
+)
 from sass121.errors import SassError
 
 if TYPE_CHECKING:
@@ -52,6 +59,7 @@ def command(
     wants_words = form in ("raw", "hex")
     if (carrier and wants_words) or (kernel and not wants_words):
         raise click.UsageError("--carrier is for cubins, and --kernel for --format raw or hex")
+    refuse_overwrite(output, source)
     name, data = input_name(source), read_input(source)
     if is_binary(data):
         raise SassError(f"{name} is not source text; `sass121 disasm` lists machine code")

@@ -137,3 +137,9 @@ def test_a_terminal_gets_colour_and_a_closed_pipe_no_complaint(tmp_path):
     assert (closed.returncode, closed.stderr) == (0, b"")
     for descriptor in (ours, theirs, writer):
         os.close(descriptor)
+
+
+@pytest.mark.parametrize(("command", "content"), [("asm", b"EXIT"), ("disasm", b"0" * 32)])
+def test_the_output_does_not_replace_the_input(cli, tmp_path, command, content):
+    (path := tmp_path / "file").write_bytes(content)
+    assert cli(command, path, "-o", path).exit_code == 2 and path.read_bytes() == content
