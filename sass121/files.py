@@ -84,9 +84,14 @@ def read_text(path: str | Path) -> str:
     return decode_text(read_bytes(path))
 
 
+def as_bytes(content: bytes | str) -> bytes:
+    """Text may quote a file's name that is not valid UTF-8."""
+    return content.encode(errors="backslashreplace") if isinstance(content, str) else content
+
+
 def write_atomically(path: str | Path, content: bytes | str) -> None:
     """Replace a file in one step, so that a failure leaves the old one whole."""
-    data = content.encode() if isinstance(content, str) else content
+    data = as_bytes(content)
     try:
         if os.path.exists(path) and not os.path.isfile(path):
             Path(path).write_bytes(data)  # a device or a pipe cannot be replaced

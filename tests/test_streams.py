@@ -46,7 +46,7 @@ def test_an_option_reads_standard_input(cli):
     assert result.stdout == cli("encode", "BREV R1, R2").stdout != ""
 
 
-@pytest.mark.parametrize("command", [("golden", "record")])
+@pytest.mark.parametrize("command", [("golden", "record"), ("asm",)])
 def test_a_source_is_never_replaced_by_its_own_output(cli, tmp_path, command):
     source, link = tmp_path / "k.sass", tmp_path / "link"
     source.write_text("EXIT\n")
@@ -61,3 +61,9 @@ def test_a_golden_file_is_recorded_anew_in_place(cli, tmp_path):
     path.write_text(CHANGED)
     assert cli("golden", "record", path, "-o", path).exit_code == 0
     assert path.read_text().split()[-4:] == GOOD.split()[-4:]
+
+
+def test_a_file_name_need_not_be_utf8(cli, tmp_path):
+    path = tmp_path / os.fsdecode(b"caf\xe9.golden")
+    path.write_text(GOOD)
+    assert "caf\\udce9.golden" in cli("golden", "record", path).stdout

@@ -10,7 +10,7 @@ import click
 
 from sass121.errors import SassError
 from sass121.files import input_name as input_name
-from sass121.files import read_bytes, write_atomically
+from sass121.files import as_bytes, read_bytes, write_atomically
 from sass121.isa.targets import DEFAULT_ARCH, TARGETS
 
 read_input = read_bytes
@@ -71,7 +71,7 @@ def check_writable(output: str) -> None:
 
 def write_output(name: str, content: bytes | str) -> None:
     if name == "-":
-        sys.stdout.buffer.write(content.encode() if isinstance(content, str) else content)
+        sys.stdout.buffer.write(as_bytes(content))
     else:
         write_atomically(name, content)
 

@@ -75,7 +75,7 @@ class _Values:
     def wrap(self, statement: str) -> str:
         self.before, self.after = [], []
         body = _VALUE.sub(self._operand, statement)
-        return " ".join(["{", *self.before, f"{body};", *self.after, "}"])
+        return " ".join(["{", *self.before, f"{body.rstrip('; ')};", *self.after, "}"])
 
     def _operand(self, match: re.Match[str]) -> str:
         sign, letter, length = match.groups()

@@ -72,7 +72,7 @@ def _batches(data: bytes, name: str, arch: str | None) -> list[Batch]:
 def _compile(text: str, name: str, arch: str | None) -> bytes | None:
     suffix = PurePath(name).suffix
     if suffix == ".cu":
-        return compile_cuda(text, arch or DEFAULT_ARCH)
+        return compile_cuda(text, arch or DEFAULT_ARCH, name=name)
     if suffix == ".probe":
         return compile_probes(text, arch or DEFAULT_ARCH, name)
     if suffix == ".ptx":

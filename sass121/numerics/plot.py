@@ -10,7 +10,7 @@ from typing import Any
 import numpy as np
 
 from sass121.errors import MissingToolError, SassError
-from sass121.files import write_atomically
+from sass121.files import as_bytes, write_atomically
 from sass121.numerics.accuracy import Accuracy, Worst
 from sass121.numerics.digest import join
 from sass121.numerics.exact import measure
@@ -78,7 +78,8 @@ def _draw(axes: Any, report: Report, accuracy: Accuracy) -> None:
         _draw_bound(axes, check.bound)
     if worst:
         _draw_worst(axes, worst)
-    title = f"{report.function.name}: {accuracy.misrounded:,} of {report.inputs:,} misrounded"
+    name = as_bytes(report.function.name).decode().replace("$", r"\$")  # $ would start a formula
+    title = f"{name}: {accuracy.misrounded:,} of {report.inputs:,} misrounded"
     axes.set_title(title, loc="left", size=10, parse_math=False)
     axes.set_ylabel(_UNITS[metric])
     axes.legend(loc="upper center", ncols=2, fontsize=7.5, edgecolor="none", columnspacing=1.2)

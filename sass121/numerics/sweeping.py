@@ -95,7 +95,10 @@ class _Job:
             raise SassError(f"{function.name} has a bound, but no reference to measure it from")
         self._blocks = [block for part in function.ranges(inputs) for block in split(part)]
         if not self._blocks:
-            raise SassError(f"{function.name} has no input in the range {format_range(inputs)}")
+            domain = f": its domain is {function.domain}" if function.domain else ""
+            raise SassError(
+                f"{function.name} has no input in the range {format_range(inputs)}{domain}"
+            )
         self._function, self._progress, self._journal = function, progress, journal
         self.notes: list[str] = []
 

@@ -1,23 +1,39 @@
 """PTX and CUDA source to cubins, by ptxas and nvcc."""
 
+import json
 from collections.abc import Sequence
 from pathlib import Path
 from tempfile import TemporaryDirectory
 
+from sass121.files import as_bytes
 from sass121.toolkit.programs import run_program
+
+# nvcc splits its options at commas and hands them to a shell, so it never sees a user's path.
+_HOME_LINK = "home"
 
 
 def compile_ptx(source: str, arch: str, options: Sequence[str] = ()) -> bytes:
     return _compile("ptxas", "source.ptx", source, [f"-arch={arch}", *options])
 
 
-def compile_cuda(source: str, arch: str, options: Sequence[str] = ()) -> bytes:
+def compile_cuda(
+    source: str, arch: str, options: Sequence[str] = (), name: str | None = None
+) -> bytes:
+    """`name` is the source's path, for its includes and for nvcc's errors."""
     code = f"-gencode=arch={arch.replace('sm_', 'compute_')},code={arch}"
-    return _compile("nvcc", "source.cu", source, ["-cubin", code, *options])
+    if name is None:
+        return _compile("nvcc", "source.cu", source, ["-cubin", code, *options])
+    source = f"#line 1 {json.dumps(name, ensure_ascii=False)}\n{source}"
+    flags = ["-cubin", code, f"-I{_HOME_LINK}", *options]
+    return _compile("nvcc", "source.cu", source, flags, Path(name).absolute().parent)
 
 
-def _compile(program: str, file_name: str, source: str, options: Sequence[str]) -> bytes:
+def _compile(
+    program: str, file_name: str, source: str, options: Sequence[str], home: Path | None = None
+) -> bytes:
     with TemporaryDirectory(prefix="sass121-") as folder:
-        Path(folder, file_name).write_text(source, encoding="utf-8")
+        if home:
+            Path(folder, _HOME_LINK).symlink_to(home)
+        Path(folder, file_name).write_bytes(as_bytes(source))
         run_program(program, *options, file_name, "-o", "out.cubin", cwd=folder)
         return Path(folder, "out.cubin").read_bytes()

@@ -126,3 +126,16 @@ def test_a_bad_probe_is_located_and_leaves_the_output_whole(cli, tmp_path):
     assert result.exit_code == 1
     assert "bad.probe:2:1: error: ptxas: " in result.stderr
     assert (tmp_path / "out").read_text() == "kept"
+
+
+def test_cuda_includes_are_found_beside_the_file(cli, tmp_path):
+    folder = tmp_path / "my kernels, $1"
+    folder.mkdir()
+    (folder / "scale.h").write_text("#define SCALE 3.5f\n")
+    (folder / "k.cu").write_text('#include "scale.h"\n__global__ void k(float *x) { *x *= SCALE; }')
+    assert ", 3.5\n" in cli("golden", "record", folder / "k.cu").stdout
+
+
+def test_a_probe_may_end_in_a_semicolon(cli, tmp_path):
+    (tmp_path / "add.probe").write_text("add.rz.f32 =r, $r, $r ;\n")
+    assert "FADD.RZ" in cli("golden", "record", tmp_path / "add.probe").stdout

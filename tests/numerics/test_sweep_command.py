@@ -140,3 +140,10 @@ def test_a_result_is_compared_from_standard_input(cli, planted, tmp_path):
     bad = cli("sweep", planted, *WINDOW, "--json").stdout
     result = cli("sweep", "--compare", "-", good, stdin=bad)
     assert result.exit_code == 1 and "0x3f80beef" in result.stdout
+
+
+def test_a_plot_takes_any_file_name_as_text(cli, tmp_path):
+    path = tmp_path / "$_$\udce9.sass"
+    path.write_text("// reference: exp2\nMUFU.EX2 y, x")
+    assert cli("sweep", path, *WINDOW, "--json", "--plot", tmp_path / "errors.svg").exit_code == 0
+    assert "$_$\\udce9.sass" in (tmp_path / "errors.svg").read_text()

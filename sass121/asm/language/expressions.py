@@ -11,6 +11,7 @@ from sass121.asm.language.limits import MAX_EXPRESSION_DEPTH
 from sass121.asm.language.values import (
     REGISTER_BYTES,
     Hex,
+    NegativeZero,
     Parameter,
     Part,
     Piece,
@@ -118,6 +119,8 @@ class Evaluator:
         return arithmetic.apply_binary(symbol, as_number(left), as_number(right))
 
     def _unary(self, symbol: str, node: Node) -> Value:
+        if (symbol, node.children) == ("-", ["0"]):
+            return NegativeZero()
         value = self.evaluate(node)
         if isinstance(value, int | float):
             return arithmetic.apply_unary(symbol, value)

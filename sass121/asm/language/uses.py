@@ -134,8 +134,11 @@ def _with_names(message: str, stand_ins: Numbers) -> str:
 
 def _cells(statement: Statement, instruction: Instruction, first: Cell, span: int) -> list[Cell]:
     variable, start = first
+    named = min((p.width for p in statement.parts if (p.variable, p.start) == first), default=span)
     if start + span > variable.width:
         problem = f"{variable.name} is declared with {32 * variable.width}"
+    elif named > span:
+        problem = f"{32 * named} are named: choose them with .lo or [{start}]"
     elif start % (4 if span > 2 else span):
         problem = "those are not aligned"
     else:

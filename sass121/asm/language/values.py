@@ -16,6 +16,13 @@ class Hex(int):
     """An integer that came from a hex literal. A float operand reads 0x10 and 16 differently."""
 
 
+class NegativeZero(int):
+    """The literal -0, which is how nvdisasm prints that float."""
+
+    def __repr__(self) -> str:
+        return "-0"
+
+
 @dataclass(frozen=True, eq=False)
 class Variable:
     """A named register: `width` consecutive ones, whose numbers the allocator chooses."""

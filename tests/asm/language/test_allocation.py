@@ -107,6 +107,10 @@ def test_the_descriptor_is_loaded_once_before_a_loop_at_the_entry():
         (".reg a, b\nMOV a, b", r"2:8: error: b is read here, but no path"),
         (".reg.64 a\nMOV a.lo, 0\nSTS.64 [RZ], a", r"3:14: error: a\[1\] is read here"),
         (".reg a\nLDS.64 a, [RZ]", "2:8: error: LDS.64 uses 64 bits, but a is declared with 32"),
+        (
+            ".reg.64 a\nLDS.64 a, [RZ]\nSTS [RZ], a",
+            "3:11: error: STS uses 32 bits, but 64 are named",
+        ),
         (".reg.128 q\nLDS.64 q[1], [RZ]", "2:8: error: .*align"),
         (
             ".pred p[8]\n.for q in p\nVOTE.ANY q, PT\n.end\n.for q in p\n@q NOP\n.end",

@@ -263,3 +263,8 @@ def test_an_error_in_a_macro_names_the_call():
 )
 def test_limits(source):
     assert "limit of" in refusals(source)[0][2]
+
+
+def test_negative_zero_keeps_its_sign_through_a_macro():
+    macro = ".macro add z\nFADD R0, R1, z\nFADD R0, R1, -z\n.end\n"
+    assert plain(f"{macro}add -0") == ["FADD R0, R1, -0", "FADD R0, R1, 0"]
