@@ -35,7 +35,9 @@ def damaged(text, random):
     tokens = TOKEN.findall(text)
     for _ in range(random.randint(1, 2)):
         at = random.randrange(len(tokens) + 1)
-        tokens[at : at + random.randint(0, 1)] = random.choices([*PIECES, *tokens], k=random.randint(0, 1))
+        tokens[at : at + random.randint(0, 1)] = random.choices(
+            [*PIECES, *tokens], k=random.randint(0, 1)
+        )
     return "".join(tokens)
 
 
@@ -55,7 +57,9 @@ def test_the_lossless_form_gives_any_word_back(codec, random, address):
 @given(codecs, randoms)
 def test_fields_cover_every_bit(codec, random):
     for word in some_words(codec, random):
-        assert {bit for field in codec.fields(word) for bit in field.bits.positions} == {*range(128)}
+        assert {bit for field in codec.fields(word) for bit in field.bits.positions} == {
+            *range(128)
+        }
 
 
 @given(codecs, randoms)
@@ -92,7 +96,9 @@ def test_any_text_is_refused_or_names_an_instruction(codec, text):
 
 @given(randoms)
 def test_a_damaged_table_is_refused_or_works(random):
-    block = random.choice(re.findall(r"op .*\n  .*", random.choice(shipped_files()).text) or ["op A\n  001"])
+    block = random.choice(
+        re.findall(r"op .*\n  .*", random.choice(shipped_files()).text) or ["op A\n  001"]
+    )
     file = TableFile("damaged.isa", damaged(block, random))
     with suppress(SassError):
         codec = Codec("sm_121", [file, vocabulary()])

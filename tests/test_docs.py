@@ -39,7 +39,9 @@ def test_the_commands_run(page, tmp_path):
 
 @pytest.mark.parametrize("page", PAGES, ids=lambda page: page.name)
 def test_the_links_lead_somewhere(page):
-    for target, anchor in re.findall(r"\]\((?!https?:)([\w./-]*)(?:#([\w-]+))?\)", page.read_text()):
+    for target, anchor in re.findall(
+        r"\]\((?!https?:)([\w./-]*)(?:#([\w-]+))?\)", page.read_text()
+    ):
         linked = page.parent / target if target else page
         assert linked.exists(), target
         if anchor:

@@ -11,10 +11,27 @@ import pytest
 ROOT = Path(__file__).parent.parent
 
 # A layer imports only from those before it, as in docs/architecture.md.
-LAYERS = (
-    "errors bits files isa fp syntax toolkit codec cubin hazards asm emulator chip "
-    "golden probe numerics profile qualify cli"
-).split()
+LAYERS = [
+    "errors",
+    "bits",
+    "files",
+    "isa",
+    "fp",
+    "syntax",
+    "toolkit",
+    "codec",
+    "cubin",
+    "hazards",
+    "asm",
+    "emulator",
+    "chip",
+    "golden",
+    "probe",
+    "numerics",
+    "profile",
+    "qualify",
+    "cli",
+]
 
 
 def imported_layers(path):
@@ -37,7 +54,15 @@ def test_imports_run_one_way():
 def installed(tmp_path_factory):
     """Runs the command from a built wheel, away from the checkout."""
     folder = tmp_path_factory.mktemp("installed")
-    pip = [sys.executable, "-m", "pip", "install", "--no-deps", "--no-build-isolation", "--no-index"]
+    pip = [
+        sys.executable,
+        "-m",
+        "pip",
+        "install",
+        "--no-deps",
+        "--no-build-isolation",
+        "--no-index",
+    ]
     subprocess.run([*pip, "--quiet", "--target", folder / "site", ROOT], check=True)
     environment = os.environ | {"PYTHONPATH": str(folder / "site")}
 

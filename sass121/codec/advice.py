@@ -7,7 +7,7 @@ from typing import TYPE_CHECKING
 
 from sass121.codec.encoder import Encoder
 from sass121.codec.patterns import describe_form, describe_operands, describe_term, modifier_names
-from sass121.codec.placing import align
+from sass121.codec.placing import can_align
 from sass121.errors import InstructionError
 from sass121.isa.model import Form
 from sass121.isa.table import Table
@@ -32,7 +32,7 @@ def explain_refusal(codec: "Codec", syntax: InstructionSyntax, text: str) -> Ins
     elif not spelled:
         message, skipped = _about_modifiers(codec.encoder, head, forms)
         offset = offsets[0] + skipped
-    elif head.guard and any(any(align(form.operands, syntax.operands)) for form in spelled):
+    elif head.guard and any(can_align(form.operands, syntax.operands) for form in spelled):
         guard = spelled[0].guard
         kind = f"is guarded by a {describe_term(guard)} register" if guard else "takes no guard"
         message, offset = f"{head.mnemonic} {kind}, not {head.guard.text}", text.find("@")

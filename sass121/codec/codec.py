@@ -3,7 +3,7 @@
 import re
 from collections.abc import Mapping, Sequence
 from functools import lru_cache
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING
 
 from sass121.bits import BitField, parse_word, set_bits
 from sass121.codec import rules
@@ -23,7 +23,8 @@ from sass121.syntax.tree import InstructionSyntax, OperandSyntax
 if TYPE_CHECKING:
     from sass121.codec.fields import Field
 
-_MAX_REMEMBERED = 1 << 19
+_MAX_REMEMBERED = 1 << 16
+_DIGITS = b"0123456789abcdef"
 _RAW = re.compile(r"\s*\.raw\s+(\S+?)\s*;?\s*", re.IGNORECASE)
 _TIMELESS = ~CONTROL_MASK | NO_YIELD_BIT  # the bits that a word's text depends on
 _CONTROL_WITH_REUSE = Control(yields=False, stall=11)
@@ -44,7 +45,7 @@ class Codec:
         self._templates = Templates(self.encoder)
         self._control_bits: dict[tuple[str, frozenset[str], bool], int] = {}
         self._constrained: dict[int, list[tuple[int, Term]]] = {}
-        self._lossless: dict[int, tuple[str, Layout]] = {}
+        self._lossless: dict[tuple[Layout, bytes], dict[int, set[int]]] = {}
 
     def encode(
         self,
@@ -158,35 +159,40 @@ class Codec:
 
     def line(self, word: int, address: int = 0, labels: Mapping[int, str] | None = None) -> str:
         """`str(decode(word))`, but faster, and with a label for a target that has one."""
-        known = self._lossless.get(word & _TIMELESS)
-        if known and word & (CONTROL_MASK | REUSE_MASK) in known[1].legal_controls:
-            return _prefix_text(word & CONTROL_MASK) + known[0]
         layout, text = self._decoder.read(word, address)
-        text, hidden_bits = self._lossless_text(word, address, layout, text)
-        if not isinstance(layout.target, Number):
-            _remember(self._lossless, word & _TIMELESS, (text + hidden_bits, layout))
-        elif labels and (target := layout.target.value(word, address)) in labels:
-            before, _, after = text.rpartition(hex(target))
-            text = f"{before}`({labels[target]}){after}"
-        return _prefix_text(word & CONTROL_MASK) + text + hidden_bits
-
-    def _lossless_text(self, word: int, address: int, layout: Layout, text: str) -> tuple[str, str]:
-        """The text with its NaN payloads, and the bits that encoding it would not give back."""
         if "NAN" in text:
             with_payloads = layout.form.show(visible(word), address, with_payload=True)
             text = layout.with_alias(with_payloads or text, word)
-        if known := self._templates.encode(text):
-            again = known[0]
-        else:
-            syntax = parse_instruction(text)
-            again, form = self.encoder.encode(syntax.head, syntax.operands, address, None)
-            if self._operand_fault(form, again, address) == (None, False):
-                self._templates.learn(text, syntax, again)
+        hidden_bits = self._hidden_bits(word, address, layout, text)
+        if labels and isinstance(layout.target, Number):
+            target = layout.target.value(word, address)
+            if target in labels:
+                before, _, after = text.rpartition(hex(target))
+                text = f"{before}`({labels[target]}){after}"
+        return _prefix_text(word & CONTROL_MASK) + text + hidden_bits
+
+    def _hidden_bits(self, word: int, address: int, layout: Layout, text: str) -> str:
+        """The bits that encoding the text would not give back.
+
+        Two words that differ only in a template's blanks, and whose texts differ only in digits,
+        share that template. So if one has no such bits, neither has the other.
+        """
+        shape = (layout, text.encode().translate(None, _DIGITS))
+        for closed_bits, values in self._lossless.get(shape, {}).items():
+            if word & closed_bits in values:
+                return ""
+        syntax = parse_instruction(text)
+        again, form = self.encoder.encode(syntax.head, syntax.operands, address, None)
         lost = (word ^ again) & ~CONTROL_MASK
-        if not lost:
-            return text, ""
-        fields = (BitField(range(start, start + n)) for start, n in BitField(set_bits(lost)).runs)
-        return text, " {" + ",".join(f"{field}={field.extract(word):#x}" for field in fields) + "}"
+        if not lost and len(self._lossless) < _MAX_REMEMBERED:
+            is_sound = self._operand_fault(form, again, address) == (None, False)
+            open_bits = self._templates.learn(text, syntax, again) if is_sound else None
+            if open_bits is not None:
+                closed_bits = _TIMELESS & ~open_bits
+                self._lossless.setdefault(shape, {}).setdefault(closed_bits, set()).add(
+                    word & closed_bits
+                )
+        return _spell_bits(word, lost) if lost else ""
 
     def form_of(self, word: int) -> Form:
         return self._decoder.read(word)[0].form
@@ -226,6 +232,11 @@ class Codec:
         return list_fields(self.form_of(word), word, address)
 
 
+def _spell_bits(word: int, mask: int) -> str:
+    fields = (BitField(range(start, start + n)) for start, n in BitField(set_bits(mask)).runs)
+    return " {" + ",".join(f"{field}={field.extract(word):#x}" for field in fields) + "}"
+
+
 def _control_bits(form: Form, control: Control, has_reuse: bool, checked: bool, at: int) -> int:
     fault = rules.control_fault(form, control)
     if fault is None and has_reuse and control.yields:
@@ -233,9 +244,3 @@ def _control_bits(form: Form, control: Control, has_reuse: bool, checked: bool, 
     if fault := fault or (rules.scoreboard_fault(control) if checked else None):
         raise InstructionError(fault, at)
     return control.bits
-
-
-def _remember(memo: dict[Any, Any], key: object, value: object) -> None:
-    if len(memo) >= _MAX_REMEMBERED:
-        memo.clear()
-    memo[key] = value

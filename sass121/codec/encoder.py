@@ -221,7 +221,7 @@ def _is_data(term: Term) -> bool:
 
 
 def _carries(form: Form) -> list[Term]:
-    """What may be left out: hidden operands, and predicate results that follow a register result."""
+    """What may be left out: hidden operands, and predicate results after a register result."""
     follows_result = bool(form.operands) and _is_data(form.operands[0])
     return [
         term

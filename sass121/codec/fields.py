@@ -5,7 +5,7 @@ from typing import NamedTuple
 
 from sass121.bits import BitField, set_bits
 from sass121.isa.control import CONTROL_FIELDS, REUSE_MASK
-from sass121.isa.model import OPCODE_FIELD, Choice, Form, Number, Term
+from sass121.isa.model import OPCODE_FIELD, Brackets, Choice, Form, Number, Term
 
 _LONGEST_LIST = 28
 _PART_NAMES = {"R": "register", "UR": "uniform register", "u": "offset", "s": "offset"}
@@ -55,9 +55,9 @@ def _term_fields(name: str, term: Term, word: int, address: int) -> Iterator[Fie
 
 
 def _part_name(operand: Term, term: Term) -> str:
-    groups = getattr(operand.core, "groups", ())
-    if len(groups) > 1 and term is groups[0][0]:
-        return "descriptor" if getattr(operand.core, "name", "") == "desc" else "bank"
+    brackets = operand.core
+    if isinstance(brackets, Brackets) and brackets.groups[1:] and term is brackets.groups[0][0]:
+        return "descriptor" if brackets.name == "desc" else "bank"
     return _PART_NAMES.get(getattr(term.core, "kind", ""), "part")
 
 

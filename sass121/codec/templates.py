@@ -48,6 +48,7 @@ class _Template(NamedTuple):
     form: Form
     blanks: tuple[_Blank, ...]
     alias: str | None
+    open_bits: int  # those of its blanks
 
 
 class Templates:
@@ -63,18 +64,20 @@ class Templates:
         template = self._templates.get(key)
         if template is None:
             return None
-        word, form, blanks, alias = template
+        word, form, blanks, alias, _ = template
         try:
             word += sum(map(_Blank.__getitem__, blanks, numbers))
         except KeyError:
             return None
         return None if alias and alias != self._encoder.alias_of(word) else (word, form)
 
-    def learn(self, text: str, syntax: InstructionSyntax, word: int) -> None:
-        """`word` is the encoder's, and has no fault."""
+    def learn(self, text: str, syntax: InstructionSyntax, word: int) -> int | None:
+        """`word` is the encoder's. Gives the bits of the text's blanks, if it has a template."""
         key, numbers = _split(text)
         if key not in self._templates and len(self._templates) < _MAX_REMEMBERED:
             self._templates[key] = self._template(syntax, word, numbers)
+        template = self._templates.get(key)
+        return None if template is None else template.open_bits
 
     def _template(
         self, syntax: InstructionSyntax, word: int, numbers: list[str]
@@ -102,7 +105,7 @@ class Templates:
         if spelled != [b.prefix.lower() + n for b, n in zip(blanks, numbers, strict=True)]:
             return None
         alias = self._encoder.written_alias(syntax.head)
-        return _Template(word & ~open_bits, form, tuple(blanks), alias)
+        return _Template(word & ~open_bits, form, tuple(blanks), alias, open_bits)
 
 
 def _split(text: str) -> tuple[tuple[str, ...], list[str]]:

@@ -251,7 +251,9 @@ class Alias(NamedTuple):
     mnemonic: str
     modifier: str
     opcodes: frozenset[int]
-    conditions: tuple[tuple[BitField, frozenset[int], bool], ...]  # bits, values, whether among them
+    conditions: tuple[
+        tuple[BitField, frozenset[int], bool], ...
+    ]  # bits, values, whether among them
 
     def applies(self, word: int) -> bool:
         return OPCODE_FIELD.extract(word) in self.opcodes and all(

@@ -117,7 +117,7 @@ class Table:
         self._slots |= slots
 
     def _lines(self, file: TableFile) -> Iterator[tuple[int, str, bool]]:
-        """Each line's number, its text with no comment or tag, and whether it is for this target."""
+        """Each line's number, its text without comment and tag, and whether it applies."""
         for number, whole in enumerate(file.text.split("\n"), 1):
             line = whole.partition("#")[0].rstrip()
             tag = _TAG.search(line[-12:]) if line.endswith("]") else None

@@ -64,8 +64,8 @@ def difference(
     first: Sequence[Compiled], second: Sequence[Compiled], codec: Codec, with_control: bool = False
 ) -> list[Difference]:
     """The instructions that differ, aligned by mnemonic."""
-    names = ([each.mnemonic for each in side] for side in (first, second))
-    matcher = SequenceMatcher(None, *names, autojunk=False)
+    names, other_names = ([each.mnemonic for each in side] for side in (first, second))
+    matcher = SequenceMatcher(None, names, other_names, autojunk=False)
     compared = -1 if with_control else ~CONTROL_MASK
     differences = []
     for _, start, end, other_start, other_end in matcher.get_opcodes():
@@ -78,7 +78,7 @@ def difference(
 
 
 def _changes(one: Compiled, other: Compiled, changed: int, codec: Codec) -> list[FieldChange]:
-    """A bit is named by the first word's form, or by the second's if the first has no use for it."""
+    """A bit is named by the first word's form, or by the second's if the first ignores it."""
     known = [(OPCODE_FIELD, "opcode")]
     for side in (one, other):
         try:

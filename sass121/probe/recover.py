@@ -2,13 +2,12 @@
 
 import random
 from collections.abc import Iterator, Sequence
-from itertools import product
 
 from sass121.bits import BitField, set_bits
 from sass121.codec.rules import control_fault
 from sass121.isa.control import REUSE_MASK, Control
 from sass121.isa.floats import FLOAT_FORMATS
-from sass121.isa.model import REGISTER_FILES, Choice, Form, Number
+from sass121.isa.model import Form, Number
 from sass121.isa.sampling import random_words, special_values
 from sass121.probe.draft import Draft
 from sass121.probe.flips import Scope, survey

@@ -61,7 +61,9 @@ def _finished(form: Form, found: dict[tuple[int, Term], _Study]) -> Form:
         if term.sign and "!" in term.sign.names:
             return term  # only a source can be inverted, though life ranges call LDGSTS's written
         if study := found.get((id(form), term)):
-            return term._replace(is_read=study.is_read, is_written=study.is_written, span=_span(study))
+            return term._replace(
+                is_read=study.is_read, is_written=study.is_written, span=_span(study)
+            )
         if any(after.is_joined for after in form.operands[position + 1 : position + 2]):
             return term._replace(span=Span(counts=(2,)))  # the 64-bit base of a jump
         is_written = _writes_untracked(form, term, position)
@@ -81,7 +83,7 @@ def _writes_untracked(form: Form, term: Term, position: int) -> bool:
 def _with_second_result(form: Form) -> Form:
     """A fetch puts two components in one result and the rest in the other.
 
-    Life ranges miscount the rest: on sm_121 they miss a register that compiled code goes on to read.
+    Life ranges miscount the rest: on sm_121 they miss a register that compiled code reads.
     """
     results = [t for t in form.operands if t.is_written and getattr(t.core, "kind", "") == "R"]
     if form.mnemonic not in _TEXTURE_FETCHES or len(results) != 2:
@@ -144,7 +146,8 @@ def _selecting_pieces(study: _Study) -> list[Choice | Number]:
         piece
         for piece in study.form.pieces
         if piece.field.width and piece not in signs and not piece.field.mask & REUSE_MASK
-        if isinstance(piece, Choice) or (piece.kind == "u" and piece.field.width <= _SMALL_MASK_BITS)
+        if isinstance(piece, Choice)
+        or (piece.kind == "u" and piece.field.width <= _SMALL_MASK_BITS)
     ]
 
 
@@ -154,7 +157,7 @@ def _values(piece: Choice | Number, word: int) -> list[int]:
 
 
 def _vary(studies: Sequence[_Study], bases: int, arch: str) -> None:
-    """Change one piece at a time in some random words, and note the pieces that the span follows."""
+    """Change one piece at a time in some random words, and note which the span follows."""
     series = []
     for study in studies:
         pieces = _selecting_pieces(study)

@@ -12,7 +12,7 @@ from sass121.isa.targets import get_target
 from sass121.toolkit.programs import call_program
 
 _NOP = 0x000FC000000000000000000000007918
-_LOW_HALF = (1 << 64) - 1
+_OPCODE_BITS = 0xFFF
 _LINE = re.compile(r"^ +/\*([0-9a-f]+)\*/ +(.*[^ ;]) *; *$", re.MULTILINE)
 _REJECTED = re.compile(r"at address 0x([0-9a-f]+)")
 
@@ -30,8 +30,8 @@ def disassemble_anywhere(words: Sequence[int], arch: str) -> list[tuple[int, str
 def _disassemble(
     words: Sequence[int], arch: str, keeps_places: bool
 ) -> list[tuple[int, str | None]]:
-    # nvdisasm rejects a word whose low half is zero without naming its address.
-    rejected = {index for index, word in enumerate(words) if not word & _LOW_HALF}
+    # Opcode 0 is illegal, and nvdisasm rejects some such words without naming their address.
+    rejected = {index for index, word in enumerate(words) if not word & _OPCODE_BITS}
     answers: list[tuple[int, str | None]] = [(0, None)] * len(words)
     while len(rejected) < len(words):
         indices = [index for index in range(len(words)) if keeps_places or index not in rejected]

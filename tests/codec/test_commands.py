@@ -77,5 +77,7 @@ def test_encoding_imports_nothing_heavy():
         "main(['encode', 'NOP'], standalone_mode=False)\n"
         "print(*{'numpy', 'numba', 'llvmlite', 'rich', 'cuda', 'elftools'} & set(sys.modules))"
     )
-    result = subprocess.run([sys.executable, "-c", program], capture_output=True, text=True, check=True)
+    result = subprocess.run(
+        [sys.executable, "-c", program], capture_output=True, text=True, check=True
+    )
     assert result.stdout.splitlines()[1:] == [""]

@@ -26,7 +26,9 @@ def samples(request):
     forms = codec.table.forms()
     texts = [form.show(random_words(form, 1, chance)[0] & ~REUSE_MASK) for form in forms]
     bare = [codec.encode(text, checked=False) for text in texts]
-    return codec, [(text, word, codec.form_of(word)) for text, word in zip(texts, bare, strict=True)]
+    return codec, [
+        (text, word, codec.form_of(word)) for text, word in zip(texts, bare, strict=True)
+    ]
 
 
 @settings(max_examples=40, deadline=None)

@@ -36,7 +36,9 @@ def test_every_instruction_passes_the_checks(library):
 def test_reads_and_writes_are_those_of_nvdisasms_life_ranges(library):
     codec, words = library
     kinds = {(i.mnemonic, i.modifiers): i for i in map(codec.decode, words) if i.registers}
-    straight = [i for i in kinds.values() if "nowrite" not in i.form.traits or "noread" not in i.form.traits]
+    straight = [
+        i for i in kinds.values() if "nowrite" not in i.form.traits or "noread" not in i.form.traits
+    ]
     assert len(straight) > 100
     ranges = life_ranges([instruction.word for instruction in straight], codec.arch)
     for instruction, uses in zip(straight, ranges, strict=True):

@@ -56,7 +56,9 @@ def test_lint_finds(text, fault):
 
 
 def test_lint_sees_that_holes_keep_forms_apart():
-    table, file = table_of("op A .{X,Y,?,Z}@72:2\n  001 Ra(not=255)\n  001 24:8=0xff\nop B\n  001 72:2=2")
+    table, file = table_of(
+        "op A .{X,Y,?,Z}@72:2\n  001 Ra(not=255)\n  001 24:8=0xff\nop B\n  001 72:2=2"
+    )
     assert lint_entries(table, [file]) == []
 
 
@@ -92,7 +94,7 @@ def test_a_bad_file_is_refused_with_its_line(cli, tmp_path, text, message):
 def test_extra_entries_hold_only_where_they_are_asked_for(cli, tmp_path):
     path = tmp_path / "mine.isa"
     path.write_text("format 1\nenum size  A B\nop FROB .{size}@72\n  001  Rd, U32\n")
-    word = "000fde0000000100" "0000000900057001"
+    word = "000fde00000001000000000900057001"
     assert cli("encode", "--isa", path, "FROB.B R5, 9").stdout == f"{word}\n"
     assert cli("decode", "--plain", "--isa", path, word).stdout == "FROB.B R5, 0x9\n"
     assert cli("decode", word).exit_code == 1

@@ -38,7 +38,9 @@ def test_recover_from_a_snippet(cli):
 
 def test_scan_catches_a_wrong_entry(cli, tmp_path):
     (tmp_path / "wrong.isa").write_text("op BREV spare\n  301  Rd, Ra\n")
-    result = cli("probe", "scan", "--known", "--words", 3, "--json", "--isa", tmp_path / "wrong.isa")
+    result = cli(
+        "probe", "scan", "--known", "--words", 3, "--json", "--isa", tmp_path / "wrong.isa"
+    )
     findings = json.loads(result.stdout)["findings"]
     assert result.exit_code == 1
     assert findings

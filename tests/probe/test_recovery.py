@@ -29,7 +29,9 @@ def codec_without(mnemonic, *extra):
     renamed = f"op REMOVED_{mnemonic} "
     files = []
     for file in shipped_files():
-        blocks = file.text.replace(f"op {mnemonic}\n", f"{renamed}\n").replace(f"op {mnemonic} ", renamed)
+        blocks = file.text.replace(f"op {mnemonic}\n", f"{renamed}\n").replace(
+            f"op {mnemonic} ", renamed
+        )
         lines, is_removed = [], False
         for line in blocks.split("\n"):
             is_removed = line.startswith(renamed) or (is_removed and line.startswith(" "))
