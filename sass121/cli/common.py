@@ -9,8 +9,8 @@ from typing import Any, TypeVar
 import click
 
 from sass121.errors import SassError
-from sass121.files import input_name as input_name
 from sass121.files import as_bytes, read_bytes, write_atomically
+from sass121.files import input_name as input_name
 from sass121.isa.targets import DEFAULT_ARCH, TARGETS
 
 read_input = read_bytes

@@ -78,7 +78,7 @@ def _draw(axes: Any, report: Report, accuracy: Accuracy) -> None:
         _draw_bound(axes, check.bound)
     if worst:
         _draw_worst(axes, worst)
-    name = as_bytes(report.function.name).decode().replace("$", r"\$")  # $ would start a formula
+    name = as_bytes(report.function.name).decode()
     title = f"{name}: {accuracy.misrounded:,} of {report.inputs:,} misrounded"
     axes.set_title(title, loc="left", size=10, parse_math=False)
     axes.set_ylabel(_UNITS[metric])

@@ -8,7 +8,7 @@ import numpy as np
 from numpy.typing import ArrayLike, NDArray
 
 from sass121.errors import SassError
-from sass121.numerics.accuracy import Tallies, assess, count_faults
+from sass121.numerics.accuracy import Accuracy, Tallies, assess, count_faults
 from sass121.numerics.catalog import find_function, find_shipped
 from sass121.numerics.digest import DOMAIN, split
 from sass121.numerics.function import Function
@@ -75,10 +75,21 @@ def sweep(
         report.notes.append("not run on a chip: Hopper lacks this form, so it rests on the model")
     if not (report.accuracy or other):
         report.notes.append("only digests were taken: give a reference, or a run to compare with")
-    if function.reference and not function.bounds:
-        report.notes.append("no bound was given, so accuracy has no verdict and cannot fail")
+    if function.reference and report.accuracy:
+        report.notes += _unbounded(function, report.accuracy)
     report.seconds = time.perf_counter() - start
     return report
+
+
+def _unbounded(function: Function, accuracy: Accuracy) -> list[str]:
+    """Which errors could be of any size, and fail nothing."""
+    if not function.bounds:
+        return ["no bound was given, so accuracy has no verdict and cannot fail"]
+    may_be_tiny = any(accuracy.kinds[name].inputs for name in ("subnormal", "underflow"))
+    is_relative = all(bound.metric == "relative" for bound in function.bounds)
+    if may_be_tiny and is_relative and not function.flushes:
+        return ["a relative bound does not judge exact values below 2^-126: a bound in ulp does"]
+    return []
 
 
 def _resolve(function: Function | str | Path) -> Function:

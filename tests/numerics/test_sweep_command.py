@@ -147,3 +147,9 @@ def test_a_plot_takes_any_file_name_as_text(cli, tmp_path):
     path.write_text("// reference: exp2\nMUFU.EX2 y, x")
     assert cli("sweep", path, *WINDOW, "--json", "--plot", tmp_path / "errors.svg").exit_code == 0
     assert "$_$\\udce9.sass" in (tmp_path / "errors.svg").read_text()
+
+
+@pytest.mark.parametrize(("domain", "is_noted"), [("-100:-99.99", True), ("1:1.001", False)])
+def test_results_that_a_relative_bound_leaves_out_get_a_note(cli, domain, is_noted):
+    result = cli("sweep", "exp", "--domain", domain, "--bound", "1e-6 relative", "--backend", "cpu")
+    assert result.exit_code == 0 and ("does not judge" in result.stdout) == is_noted
