@@ -1,12 +1,13 @@
 """`sass121 probe`"""
 
 import random
+import re
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
 import click
 
-from sass121.bits import format_word, is_word, parse_word
+from sass121.bits import format_word, parse_word
 from sass121.cli.common import (
     arch_option,
     input_name,
@@ -76,7 +77,8 @@ def recover(
     """Recover the table entry of a word, test it on random words, and print it for --isa."""
     from sass121.probe.recovery import recover_entries
 
-    words = [parse_word(subject)] if is_word(subject) else _chosen_words(subject, arch, mnemonic)
+    is_hex = re.fullmatch(r"(0x)?[0-9a-f]{12,}", subject.strip().lower())
+    words = [parse_word(subject)] if is_hex else _chosen_words(subject, arch, mnemonic)
     entries = recover_entries(words, arch, all_forms)
     if output != "-" or not as_json:
         write_output(output, entries)

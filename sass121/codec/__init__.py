@@ -3,6 +3,7 @@
 from collections.abc import Iterator
 from contextlib import contextmanager
 from functools import lru_cache
+from operator import index
 from pathlib import Path
 
 from sass121.codec.codec import Codec
@@ -27,11 +28,11 @@ _extra_files: tuple[TableFile, ...] = ()
 
 def encode(text: str, arch: str = DEFAULT_ARCH, address: int = 0, checked: bool = True) -> int:
     """All 128 bits of one instruction. `checked=False` lets through what would fault."""
-    return get_codec(arch).encode(text, address, checked)
+    return get_codec(arch).encode(text, index(address), checked)
 
 
 def decode(word: int, arch: str = DEFAULT_ARCH, address: int = 0) -> Instruction:
-    return get_codec(arch).decode(word, address)
+    return get_codec(arch).decode(index(word), index(address))
 
 
 def get_codec(arch: str = DEFAULT_ARCH) -> Codec:

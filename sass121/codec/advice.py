@@ -1,5 +1,6 @@
 """Why no form fits an instruction, and what the writer may have meant."""
 
+import re
 from collections.abc import Iterable
 from difflib import SequenceMatcher, get_close_matches
 from itertools import islice, permutations
@@ -74,10 +75,22 @@ def _about_modifiers(encoder: Encoder, head: HeadSyntax, forms: list[Form]) -> t
 def _about_operands(syntax: InstructionSyntax, forms: list[Form]) -> str:
     written = ", ".join(map(_describe_written, syntax.operands))
     patterns = list(dict.fromkeys(describe_operands(form) for form in forms))
-    patterns.sort(key=lambda pattern: -SequenceMatcher(None, written, pattern).ratio())
+    patterns.sort(key=lambda pattern: -_likeness(written, pattern))
     name = ".".join((syntax.head.mnemonic, *syntax.head.modifiers))
     listed = " or ".join(f"'{name} {pattern}'".replace(" '", "'") for pattern in patterns[:2])
-    return f"{name} has no form with the operands '{written}': the nearest is {listed}"
+    message = f"{name} has no form with the operands '{written}': the nearest is {listed}"
+    if "float" in written and not any(re.search(r"\bb?f\d\d", pattern) for pattern in patterns):
+        message += "; write a float's bits as an integer, such as 0x3f800000 for 1.0"
+    return message
+
+
+def _likeness(written: str, pattern: str) -> float:
+    """Of two lists of operand kinds. All numbers are alike, and optional operands do not count."""
+    required = re.sub(r"(, )?\([^()]*\)", "", pattern)
+    first, second = (
+        re.sub(r"integer|float|b?f\d\d", "number", text) for text in (written, required)
+    )
+    return SequenceMatcher(None, first.split(", "), second.split(", ")).ratio()
 
 
 def _describe_written(operand: OperandSyntax) -> str:

@@ -174,25 +174,34 @@ class Codec:
     def _hidden_bits(self, word: int, address: int, layout: Layout, text: str) -> str:
         """The bits that encoding the text would not give back.
 
-        Two words that differ only in a template's blanks, and whose texts differ only in digits,
-        share that template. So if one has no such bits, neither has the other.
+        Two words that differ only in a template's blanks or a target, and whose texts differ only
+        in digits, are encoded alike. So if one has no such bits, neither has the other.
         """
         shape = (layout, text.encode().translate(None, _DIGITS))
         for closed_bits, values in self._lossless.get(shape, {}).items():
             if word & closed_bits in values:
                 return ""
         syntax = parse_instruction(text)
-        again, form = self.encoder.encode(syntax.head, syntax.operands, address, None)
+        again, _ = self.encoder.encode(syntax.head, syntax.operands, address, None)
         lost = (word ^ again) & ~CONTROL_MASK
-        if not lost and len(self._lossless) < _MAX_REMEMBERED:
-            is_sound = self._operand_fault(form, again, address) == (None, False)
-            open_bits = self._templates.learn(text, syntax, again) if is_sound else None
-            if open_bits is not None:
-                closed_bits = _TIMELESS & ~open_bits
-                self._lossless.setdefault(shape, {}).setdefault(closed_bits, set()).add(
-                    word & closed_bits
-                )
-        return _spell_bits(word, lost) if lost else ""
+        if lost:
+            return _spell_bits(word, lost)
+        open_bits = self._open_bits(layout, text, syntax, again)
+        if open_bits is not None and len(self._lossless) < _MAX_REMEMBERED:
+            closed_bits = _TIMELESS & ~open_bits
+            families = self._lossless.setdefault(shape, {})
+            families.setdefault(closed_bits, set()).add(word & closed_bits)
+        return ""
+
+    def _open_bits(
+        self, layout: Layout, text: str, syntax: InstructionSyntax, word: int
+    ) -> int | None:
+        """Those whose values cannot change the form that the text means."""
+        if isinstance(layout.target, Number):
+            settled = self.encoder.settled_form(syntax.head, syntax.operands)
+            return layout.target.field.mask if settled and settled[0] is layout.form else None
+        fault, _ = self._operand_fault(layout.form, word, 0)
+        return None if fault else self._templates.learn(text, syntax, word)
 
     def form_of(self, word: int) -> Form:
         return self._decoder.read(word)[0].form

@@ -140,7 +140,7 @@ class Encoder:
     ) -> tuple[int, Form]:
         guard = head.guard
         written = (*operands, guard) if guard else operands
-        refusals: list[tuple[int, OperandError]] = []
+        refusals: list[tuple[tuple[int, int], OperandError]] = []
         for form, (mask, word), slots in self._plans_for(head, operands):
             index = 0
             try:
@@ -156,7 +156,9 @@ class Encoder:
                 return word, form
             except InstructionError as error:
                 operand = index if index < len(operands) else -1
-                refusals.append((index, OperandError(str(error), operand)))
+                # The form that got furthest, and of those the most general, explains it best.
+                rank = index, slots[index].term.mask.bit_count()
+                refusals.append((rank, OperandError(str(error), operand)))
         if not refusals:
             raise NoFormError(f"{head.mnemonic} has no such form")
         raise max(refusals, key=lambda refusal: refusal[0])[1]

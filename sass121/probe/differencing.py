@@ -45,7 +45,7 @@ class Difference(NamedTuple):
 def compile_snippet(source: str, name: str, arch: str) -> list[Compiled]:
     """The instructions of a CUDA file, a PTX module or bare PTX statements, less their padding."""
     if name.endswith(".cu") or "__global__" in source:
-        cubin = compile_cuda(source, arch)
+        cubin = compile_cuda(source, arch, name=name)
     elif ".entry" in source:
         header = "" if ".version" in source else f".version 9.0 .target {arch} .address_size 64 "
         cubin = compile_ptx(header + source, arch)

@@ -13,7 +13,7 @@ from sass121.isa.control import MAX_STALL, SCOREBOARDS, Control
 from sass121.syntax.grammar import load_parser
 from sass121.syntax.tree import HeadSyntax, InstructionSyntax, OperandSyntax
 
-MAX_INSTRUCTION_LENGTH = 4096
+MAX_INSTRUCTION_LENGTH = 1000
 
 _PIECES = re.compile(r" *(\[[^\]]*\])? *((?:@\S+ +)?[\w.]+)(?: +([^{; ][^{;]*))? *;? *")
 _MAX_SET_MEMBER = 63
@@ -95,6 +95,8 @@ class _Builder(Transformer[Token, Any]):
         return OperandSyntax("integer", text, _integer(text))
 
     def integer(self, token: Token, *suffixes: str) -> OperandSyntax:
+        if suffixes and re.fullmatch(r"\.\d*F", suffixes[0].upper()):
+            raise InstructionError("a float is written without C's f", token.start_pos or 0)
         return OperandSyntax(
             "integer", token.upper(), _integer(token), "", False, _suffixes(suffixes)
         )
