@@ -23,6 +23,7 @@ from sass121.files import read_bytes
 from sass121.toolkit.libraries import find_library
 from sass121.toolkit.programs import find_program
 
+Command = tuple[str | Path, ...]
 SIZES = range(250_000, 400_000)
 SASS121 = (sys.executable, "-m", "sass121")
 # A child's peak memory starts at its parent's, so a small process stands between.
@@ -42,9 +43,15 @@ class Cost(NamedTuple):
         return f"{self.seconds:6.2f} s {self.megabytes:6.0f} MB"
 
 
-def cost(*command: str | Path, runs: int = 3) -> Cost:
-    meter = [sys.executable, "-c", METER, *command]
-    return min(Cost(*map(float, subprocess.check_output(meter).split())) for _ in range(runs))
+def costs(*commands: Command, runs: int) -> list[Cost]:
+    """The least of several runs, taken in turn so that a busy spell hits all alike."""
+
+    def once(command: Command) -> Cost:
+        output = subprocess.check_output([sys.executable, "-c", METER, *command])
+        return Cost(*map(float, output.split()))
+
+    rounds = [[once(command) for command in commands] for _ in range(runs)]
+    return [min(column) for column in zip(*rounds, strict=True)]
 
 
 def instructions(cubin: Cubin) -> int:
@@ -56,14 +63,17 @@ def pick(path: Path) -> Cubin:
     return next(c for c in cubins if len(cubins) == 1 or instructions(c) in SIZES)
 
 
-def round_trip(data: bytes, folder: Path, runs: int) -> tuple[Cost, Cost]:
+def round_trip(data: bytes, folder: Path, *others: Command, runs: int) -> list[Cost]:
     cubin, listing, again = (folder / name for name in ("in.cubin", "in.sass", "out.cubin"))
     cubin.write_bytes(data)
-    there = cost(*SASS121, "disasm", cubin, "-o", listing, runs=runs)
-    back = cost(*SASS121, "asm", listing, "-o", again, runs=runs)
+    there, back = (
+        (*SASS121, "disasm", cubin, "-o", listing),
+        (*SASS121, "asm", listing, "-o", again),
+    )
+    found = costs(there, back, *others, runs=runs)
     if again.read_bytes() != data:
         raise SystemExit("the cubin did not come back")
-    return there, back
+    return found
 
 
 def tenfold(cubin: Cubin) -> bytes:
@@ -85,17 +95,19 @@ def main() -> None:
         folder = Path(name)
         # An installed package has its bytecode, which a checkout may lack.
         os.environ.update(PYTHONDONTWRITEBYTECODE="", PYTHONPYCACHEPREFIX=name)
-        ours = round_trip(cubin.data, folder, runs=3)
-        theirs = cost(nvdisasm, "-c", folder / "in.cubin")
+        *ours, theirs = round_trip(
+            cubin.data, folder, (nvdisasm, "-c", folder / "in.cubin"), runs=6
+        )
         print(f"{instructions(cubin):,} instructions for {cubin.target.name}")
         print(f"nvdisasm -c    {theirs}")
         report("disasm", ours[0], theirs, 1 / 3)
         report("asm", ours[1], theirs, 1 / 2)
 
         (folder / "nop.bin").write_bytes(pack_words([encode("NOP")]))
-        start = cost(nvdisasm, "-b", "SM121", "-raw", "-ndf", folder / "nop.bin", runs=7)
+        least = (nvdisasm, "-b", "SM121", "-raw", "-ndf", folder / "nop.bin")
+        start, one = costs(least, (*SASS121, "encode", "FFMA R9, R0, R5, R4"), runs=7)
         print(f"nvdisasm, NOP  {start}")
-        report("encode", cost(*SASS121, "encode", "FFMA R9, R0, R5, R4", runs=7), start, 1 / 2)
+        report("encode", one, start, 1 / 2)
 
         large = round_trip(tenfold(cubin), folder, runs=1)
         for command, small, found in zip(("disasm", "asm"), ours, large, strict=True):

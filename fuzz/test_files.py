@@ -26,12 +26,9 @@ def cubins():
 
 @cache
 def texts():
-    pasted = samples.run_on("cuobjdump", cubins()[0], "-sass")
-    return [
-        *map(disassemble, cubins()),
-        pasted,
-        disassemble(cubins()[0]).partition(".origin")[0][11:],
-    ]
+    plain = assemble("again: MOV R0, 0x1\n@P0 BRA again\nEXIT")
+    source = ".kernel k\n.param ptr a, b\n.shared 64\n.max_threads 32, 2\nx: BAR.SYNC 0x1\nBRA x"
+    return [*map(disassemble, cubins() * 2), samples.run_on("cuobjdump", plain, "-sass"), source]
 
 
 def damaged_cubin(random):
@@ -48,13 +45,14 @@ def damaged_cubin(random):
 
 def damaged_text(random):
     lines = random.choice(texts()).split("\n")
-    for _ in range(random.randint(1, 3)):
+    for _ in range(random.choice((1, 1, 1, 2))):
         row, other = random.randrange(len(lines)), random.choice(lines)
         tokens = list(TOKEN.finditer(lines[row]))
         if not tokens or random.random() < 0.3:
             lines[row : row + random.randrange(3)] = random.choice(([], [other], [samples.NOP]))
             continue
-        token = random.choice(tokens)
+        numbers = [token for token in tokens if token[0][0].isdigit()]
+        token = random.choice(random.choice((tokens, numbers or tokens)))
         choices = ([hex(n) for n in NUMBERS], PIECES, TOKEN.findall(other) or [""])
         new = random.choice(choices[0] if token[0][0].isdigit() else random.choice(choices))
         lines[row] = lines[row][: token.start()] + new + lines[row][token.end() :]

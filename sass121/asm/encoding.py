@@ -15,7 +15,14 @@ from sass121.cubin.inputs import UNNAMED_KERNEL
 from sass121.errors import InstructionError
 from sass121.isa.targets import Target
 from sass121.syntax.directive import Directive, suggest
-from sass121.syntax.source import Line, Statement, Token, parse_statement, terminal
+from sass121.syntax.source import (
+    Line,
+    Statement,
+    Token,
+    lone_instruction,
+    parse_statement,
+    terminal,
+)
 
 MAX_INSTRUCTION_LENGTH = 1000
 _KERNEL_NAME = re.compile(r"[!-~]{1,16384}")
@@ -30,6 +37,12 @@ class _Postponed(NamedTuple):
     instruction: Token
 
 
+class _Labelled(NamedTuple):
+    operand: re.Match[str]
+    label: str
+    branch: int | None  # the word, if the label is its relative target
+
+
 class Encoder:
     def __init__(self, target: Target, report: Report, is_listing: bool = False) -> None:
         self.target, self.report, self.is_listing = target, report, is_listing
@@ -40,16 +53,21 @@ class Encoder:
         self._draft: Draft | None = None
         self._postponed: list[_Postponed] = []
         self._known: dict[str, int] = {}  # whole lines that mean the same at any address
+        self._labelled: dict[str, _Labelled | None] = {}
         self._branches: dict[str, int | None] = {}
         self._retargeted: dict[tuple[int, int], int] = {}
 
     def read(self, lines: Iterable[Line]) -> list[Draft]:
         known, parse = self._known, lru_cache(maxsize=1 << 16)(parse_statement)
         for line in lines:
-            word = known.get(line.text)
-            if word is not None and self._draft is not None:
-                self._draft.words.append(word)
-                self._draft.lines.append(line)
+            text = line.text
+            word = known.get(text)
+            if word is None and "`" not in text:
+                word = self._constant_word(text)
+            if word is not None:
+                draft = self._draft or self._current(line)
+                draft.words.append(word)
+                draft.lines.append(line)
             elif line.text and not line.text.isspace():
                 try:
                     statement = parse(line.text)
@@ -61,6 +79,17 @@ class Encoder:
                     self.report.refusal(line, error)
         self._finish_function()
         return list(self.drafts.values())
+
+    def _constant_word(self, text: str) -> int | None:
+        """For a line that is one instruction, with a prefix, and the same at any address."""
+        instruction = lone_instruction(text)
+        if instruction is None or instruction[0] != "[" or len(text) > MAX_INSTRUCTION_LENGTH:
+            return None
+        try:
+            word = self.codec.encode(instruction)
+        except InstructionError:
+            return None
+        return self._known.setdefault(text, word) if self.codec.target_of(word, 0) is None else None
 
     def _current(self, line: Line) -> Draft:
         if self._draft is None:
@@ -77,9 +106,7 @@ class Encoder:
             draft = self._current(line)
             if statement.mark:
                 draft.marks.setdefault(statement.mark.upper(), []).append(draft.size)
-            is_constant = self._read_instruction(draft, line, statement.instruction)
-            if is_constant and not statement.labels and not statement.mark:
-                self._known[line.text] = draft.words[-1]
+            self._read_instruction(draft, line, statement.instruction)
 
     def _read_directive(self, line: Line, directive: Directive) -> None:
         name = directive.name
@@ -109,13 +136,11 @@ class Encoder:
             raise argument.error(f"kernel {printable(name)} is defined twice")
         self.drafts[name] = self._draft
 
-    def _read_instruction(self, draft: Draft, line: Line, instruction: Token) -> bool:
-        """Add its word. True if that word is final, and right at any other address too."""
+    def _read_instruction(self, draft: Draft, line: Line, instruction: Token) -> None:
         text, position = instruction.text, len(draft.words)
-        has_control = text[0] in "[."
         draft.words.append(0)
         draft.lines.append(line)
-        if not has_control:
+        if text[0] not in "[.":
             draft.unscheduled.append(position)
         if len(text) > MAX_INSTRUCTION_LENGTH:
             message = (
@@ -124,12 +149,11 @@ class Encoder:
             raise InstructionError(message, instruction.offset)
         if "`" not in text:
             try:
-                word = draft.words[position] = self.codec.encode(text, position * WORD_BYTES)
-                return has_control and self.codec.target_of(word, 0) is None
+                draft.words[position] = self.codec.encode(text, position * WORD_BYTES)
+                return
             except InstructionError:
                 pass  # it may end in a bare label; if not, the second try reports it
         self._postponed.append(_Postponed(position, instruction))
-        return False
 
     def _finish_function(self) -> None:
         draft, postponed, self._postponed = self._draft, self._postponed, []
@@ -143,11 +167,10 @@ class Encoder:
 
     def _resolve(self, draft: Draft, position: int, instruction: Token) -> int:
         text, address = instruction.text, position * WORD_BYTES
-        reference = terminal("REFERENCE").search(text)
-        operand = reference or _LAST_WORD.search(text)
-        branch = self._branch(_substitute(operand, _STAND_IN)) if operand else None
-        if operand and (reference or branch is not None):
-            label = operand[0][2:-1].strip() if reference else operand[0]
+        if text not in self._labelled:
+            self._labelled[text] = self._find_label(text)
+        if labelled := self._labelled[text]:
+            operand, label, branch = labelled
             value = draft.address_of(label, operand.start())
             if branch is not None:
                 return self._retarget(branch, address, value)
@@ -162,6 +185,14 @@ class Encoder:
                 draft.lines[position].error(str(error), instruction.offset + error.offset)
             )
             return word
+
+    def _find_label(self, text: str) -> _Labelled | None:
+        reference = terminal("REFERENCE").search(text)
+        operand = reference or _LAST_WORD.search(text)
+        branch = self._branch(_substitute(operand, _STAND_IN)) if operand else None
+        if reference:
+            return _Labelled(reference, reference[0][2:-1].strip(), branch)
+        return _Labelled(operand, operand[0], branch) if operand and branch is not None else None
 
     def _branch(self, text: str) -> int | None:
         """The word at address 0, if the stand-in in the text is its relative target."""

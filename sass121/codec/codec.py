@@ -13,7 +13,7 @@ from sass121.codec.instruction import Instruction
 from sass121.codec.placing import Context, place_term
 from sass121.codec.templates import Templates
 from sass121.errors import InstructionError
-from sass121.isa.control import CONTROL_MASK, NO_YIELD_BIT, REUSE_MASK, Control
+from sass121.isa.control import CONTROL_MASK, CONTROL_SHIFT, NO_YIELD_BIT, REUSE_MASK, Control
 from sass121.isa.model import Form, Number, Term
 from sass121.isa.table import Table, TableFile
 from sass121.isa.targets import get_target
@@ -31,8 +31,8 @@ _CONTROL_WITH_REUSE = Control(yields=False, stall=11)
 
 
 @lru_cache(maxsize=1 << 14)
-def _prefix_text(control_bits: int) -> str:
-    return f"{Control.from_word(control_bits)} "
+def _prefix_text(top_bits: int) -> str:
+    return f"{Control.from_word(top_bits << CONTROL_SHIFT)} "
 
 
 class Codec:
@@ -169,7 +169,7 @@ class Codec:
             if target in labels:
                 before, _, after = text.rpartition(hex(target))
                 text = f"{before}`({labels[target]}){after}"
-        return _prefix_text(word & CONTROL_MASK) + text + hidden_bits
+        return _prefix_text(word >> CONTROL_SHIFT) + text + hidden_bits
 
     def _hidden_bits(self, word: int, address: int, layout: Layout, text: str) -> str:
         """The bits that encoding the text would not give back.

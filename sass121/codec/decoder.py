@@ -4,7 +4,7 @@ from sass121.bits import WORD_BITS, format_word
 from sass121.codec.instruction import Operand, OperandKind, Register, RegisterFile
 from sass121.codec.rules import control_fault, has_legal_reuse
 from sass121.errors import InstructionError
-from sass121.isa.control import CONTROL_MASK, NO_YIELD_BIT, REUSE_MASK, Control
+from sass121.isa.control import CONTROL_SHIFT, NO_YIELD_BIT, REUSE_MASK, Control
 from sass121.isa.floats import FLOAT_FORMATS
 from sass121.isa.model import (
     OPCODE_FIELD,
@@ -22,6 +22,7 @@ from sass121.isa.model import (
 from sass121.isa.table import Table
 
 _MAX_REMEMBERED = 1 << 16
+_OPCODE_MASK = OPCODE_FIELD.mask
 _ALL_PREDICATES = (("PR",), ("UPR",))
 _ALWAYS = Operand("register", "PT", (Register("P", 7, 1, True, False, True),), is_shown=False)
 
@@ -29,13 +30,15 @@ _ALWAYS = Operand("register", "PT", (Register("P", 7, 1, True, False, True),), i
 class _Piece:
     """A term with what it came to for the values met before."""
 
-    __slots__ = ("is_relative", "mask", "operands", "term", "texts")
+    __slots__ = ("is_relative", "mask", "operands", "shift", "term", "texts")
 
     def __init__(self, term: Term) -> None:
         self.term = term
         self.mask = term.mask
         for inner in term.walk():
             self.mask |= inner.span.field.mask
+        # Keys that differ only in their high bits collide in a dict, so they are shifted down.
+        self.shift = max((self.mask & -self.mask).bit_length() - 1, 0)
         self.is_relative = isinstance(term.core, Number) and term.core.kind == "rel"
         self.texts: dict[int, str] = {}
         self.operands: dict[int, Operand] = {}
@@ -46,7 +49,7 @@ class _Piece:
             return None
         text = operand_piece(self.term, text)
         if not self.is_relative and len(self.texts) < _MAX_REMEMBERED:
-            self.texts[word & self.mask] = text
+            self.texts[(word & self.mask) >> self.shift] = text
         return text
 
     def operand(self, word: int, address: int) -> Operand:
@@ -82,16 +85,17 @@ class Layout:
 
     def show(self, word: int, address: int) -> str | None:
         key = word & self._head_mask
-        if key not in self._heads:
+        head = self._heads.get(key)
+        if head is None and key not in self._heads:
             guard, modifiers = guard_piece(self.form.guard, word), dotted(self.form.modifiers, word)
             is_known = guard is not None and modifiers is not None
-            self._heads[key] = f"{guard}{self.form.mnemonic}{modifiers}" if is_known else None
-        head = self._heads[key]
+            head = f"{guard}{self.form.mnemonic}{modifiers}" if is_known else None
+            self._heads[key] = head
         if head is None:
             return None
         operands = ""
         for piece in self.pieces:
-            text = piece.texts.get(word & piece.mask)
+            text = piece.texts.get((word & piece.mask) >> piece.shift)
             if text is None and (text := piece.show(word, address)) is None:
                 return None
             operands += text
@@ -122,14 +126,14 @@ class Decoder:
 
     def layouts(self, word: int) -> list[Layout]:
         """All that have the word's opcode."""
-        key = word & OPCODE_FIELD.mask
+        key = word & _OPCODE_MASK
         if key not in self._layouts:
             forms = self._table.forms_of_opcode(OPCODE_FIELD.extract(word))
             self._layouts[key] = [Layout(form, self._table, self._pieces) for form in forms]
         return self._layouts[key]
 
     def may_have_target(self, word: int) -> bool:
-        key = word & OPCODE_FIELD.mask
+        key = word & _OPCODE_MASK
         if key not in self._has_target:
             self._has_target[key] = any(layout.target for layout in self.layouts(word))
         return self._has_target[key]
@@ -139,12 +143,12 @@ class Decoder:
         if word >> WORD_BITS:
             raise InstructionError(f"{word:#x} is not a word of {WORD_BITS} bits")
         shown = visible(word)
-        for layout in self.layouts(word):
+        for layout in self._layouts.get(word & _OPCODE_MASK) or self.layouts(word):
             form = layout.form
             if word & form.fixed_mask == form.fixed_bits and (text := layout.show(shown, address)):
-                if word & (CONTROL_MASK | REUSE_MASK) not in layout.legal_controls:
+                if word >> CONTROL_SHIFT not in layout.legal_controls:
                     _require_legal_control(form, word)
-                    layout.legal_controls.add(word & (CONTROL_MASK | REUSE_MASK))
+                    layout.legal_controls.add(word >> CONTROL_SHIFT)
                 return layout, layout.with_alias(text, word) if layout.aliases else text
         names = " or ".join(sorted({layout.form.mnemonic for layout in self.layouts(word)}))
         reason = f"it is no valid form of {names}" if names else "its opcode is unknown"

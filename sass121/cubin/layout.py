@@ -25,6 +25,8 @@ class _Piece:
 
 def write_elf(file: Elf) -> bytes:
     """Sections hold their new `data` with their old `offset` and `size`, which this updates."""
+    if max(len(file.sections), len(file.segments)) >= elf.MAX_SECTIONS:
+        raise SassError(f"a cubin may have {elf.MAX_SECTIONS - 1} sections, and as many segments")
     _lay_out(file)
     if file.size > MAX_CUBIN_BYTES:
         raise SassError(f"the cubin would have {file.size} bytes; the limit is {MAX_CUBIN_BYTES}")

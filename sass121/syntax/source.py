@@ -6,6 +6,7 @@ terminals, and Lark parses each distinct sequence of token types once.
 
 import re
 import unicodedata
+from collections import defaultdict
 from functools import cache, lru_cache, partial
 from itertools import count, islice, repeat
 from typing import NamedTuple
@@ -27,6 +28,7 @@ _LOOKALIKES = str.maketrans(
     | dict.fromkeys(map(chr, range(0x2000, 0x200C)), " ")
     | dict.fromkeys("\u2010\u2011\u2012\u2013\u2014\u2212", "-")
 )
+_VALUES = ("NUMBER", "NAME", "STRING", "REFERENCE")
 _PIECE = re.compile(r"[\w$.]+|\S")
 
 
@@ -76,10 +78,10 @@ class Statement(NamedTuple):
 class _Shape(NamedTuple):
     """Which of a line's tokens play which part, by their positions."""
 
-    labels: tuple[int, ...]
+    labels: list[int]
     directive: int | None
-    arguments: tuple[int, ...]
-    keys: tuple[int, ...]
+    arguments: list[int]
+    keys: list[int]
     instruction: int | None
     mark: int | None
 
@@ -107,8 +109,6 @@ def split_lines(text: str, file: str) -> list[Line]:
 def parse_statement(text: str) -> Statement:
     """Raises InstructionError, whose offset counts into `text`."""
     tokens = _tokens(text)
-    if len(tokens) == 1 and tokens[0].lastgroup == "INSTRUCTION" and text.isascii():
-        return Statement((), None, _token(tokens[0]), None)  # most lines
     if len(tokens) > MAX_TOKENS:
         raise InstructionError(f"the line has more than the limit of {MAX_TOKENS} tokens")
     kinds = tuple([token.lastgroup or "" for token in tokens])
@@ -130,6 +130,12 @@ def parse_statement(text: str) -> Statement:
         instruction,
         None if shape.mark is None else tokens[shape.mark]["NAME"],
     )
+
+
+def lone_instruction(text: str) -> str | None:
+    """The instruction of a line that has nothing else: a shortcut for most lines."""
+    token = _lexers()[0].match(text)
+    return token["INSTRUCTION"] if token and token.end() == len(text) and text.isascii() else None
 
 
 def parse_directive(text: str) -> Directive:
@@ -215,17 +221,20 @@ def _shape(kinds: tuple[str, ...]) -> _Shape | int:
     except lark.UnexpectedInput:
         return position
 
-    def own(rule: str, *types: str) -> tuple[int, ...]:
-        children = [child for node in tree.find_data(rule) for child in node.children]
-        return tuple(sorted(int(c) for c in children if getattr(c, "type", None) in types))
-
+    parts: dict[tuple[str, str], list[int]] = defaultdict(list)
+    for node in tree.iter_subtrees_topdown():
+        for child in node.children:
+            if isinstance(child, lark.Token):
+                parts[node.data, "value" if child.type in _VALUES else child.type].append(
+                    int(child)
+                )
     return _Shape(
-        own("line", "LABEL"),
-        next(iter(own("directive", "DIRECTIVE")), None),
-        own("directive", "NUMBER", "NAME", "STRING", "REFERENCE"),
-        own("option", "KEY"),
-        next(iter(own("line", "INSTRUCTION")), None),
-        next(iter(own("mark", "NAME")), None),
+        labels=parts["line", "LABEL"],
+        directive=min(parts["directive", "DIRECTIVE"], default=None),
+        arguments=parts["directive", "value"],
+        keys=parts["option", "KEY"],
+        instruction=min(parts["line", "INSTRUCTION"], default=None),
+        mark=min(parts["mark", "value"], default=None),
     )
 
 

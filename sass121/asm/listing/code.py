@@ -3,6 +3,7 @@
 import re
 from collections.abc import Iterator
 from dataclasses import replace
+from itertools import compress, count
 
 from sass121.asm.draft import END, START, is_block_shape, resource_limits
 from sass121.asm.parameters import describe
@@ -29,25 +30,24 @@ def with_label(text: str, label: str) -> str:
     return _LAST_NUMBER.sub(lambda match: f"{match[1]}`({label})", text, count=1)
 
 
-class Lines:
+class Lines(dict[int, str]):
     """The line of each distinct word, made once for a whole cubin."""
 
     def __init__(self, codec: Codec) -> None:
         self.codec = codec
-        self.of_word: dict[int, str] = {}
-        self.with_address: set[int] = set()
-        self.unknown: set[int] = set()
+        self.with_address: set[str] = set()
+        self.unknown: set[str] = set()
 
-    def learn(self, words: set[int]) -> None:
-        codec = self.codec
-        for word in words.difference(self.of_word):
-            try:
-                self.of_word[word] = f"{INDENT}{codec.line(word)} ;"
-            except InstructionError:
-                self.of_word[word] = f"{INDENT}.raw 0x{format_word(word)} ;"
-                self.unknown.add(word)
-            if may_hold_address(word, codec):
-                self.with_address.add(word)
+    def __missing__(self, word: int) -> str:
+        try:
+            line = f"{INDENT}{self.codec.line(word)} ;"
+        except InstructionError:
+            line = f"{INDENT}.raw 0x{format_word(word)} ;"
+            self.unknown.add(line)
+        if may_hold_address(word, self.codec):
+            self.with_address.add(line)
+        self[word] = line
+        return line
 
 
 class FunctionListing:
@@ -66,13 +66,9 @@ class FunctionListing:
         self._labels: dict[int, str] = {}
         self._marks: dict[int, str] = {}
         words = function.words
-        distinct = set(words)
-        lines.learn(distinct)
-        self._body = list(map(lines.of_word.__getitem__, words))
-        candidates = [n for n, word in enumerate(words) if word in lines.with_address]
-        self.unknown = (
-            sum(map(lines.unknown.__contains__, words)) if lines.unknown & distinct else 0
-        )
+        self._body = list(map(lines.__getitem__, words))
+        candidates = list(compress(count(), map(lines.with_address.__contains__, self._body)))
+        self.unknown = sum(map(lines.unknown.__contains__, self._body)) if lines.unknown else 0
         starts = {symbol.name: symbol.address for symbol in function.symbols}
         self.references = find_references(
             words,
@@ -139,7 +135,7 @@ class FunctionListing:
         for index, label in labels.items():
             body[index] = with_label(body[index], label)
         for index, word in candidates.items():
-            if index not in labels and word not in lines.unknown:
+            if index not in labels and body[index] not in lines.unknown:
                 body[index] = f"{INDENT}{lines.codec.line(word, index * WORD_BYTES)} ;"
 
 

@@ -27,7 +27,7 @@ from sass121.cubin.elf import RelocationEntry, Section, Symbol, printable, strin
 from sass121.cubin.moves import outline
 from sass121.syntax.directive import quote
 
-_BYTES_A_LINE = 128
+_BYTES_A_LINE = 256
 _SECTION_NAMES = {number: name for name, number in SECTION_TYPES.items()}
 _RELOCATION_NAMES = {number: name for name, number in RELOCATION_TYPES.items()}
 _DECIMAL = frozenset(("type", "link", "section", "align", "section_count", "segment_count"))
