@@ -6,7 +6,14 @@ import click
 
 from sass121.bits import format_word, pack_words
 from sass121.cli.check import latencies_option
-from sass121.cli.common import arch_option, input_name, isa_option, read_input, write_output
+from sass121.cli.common import (
+    arch_option,
+    input_name,
+    isa_option,
+    read_input,
+    refuse_overwrite,
+    write_output,
+)
 from sass121.errors import SassError
 
 if TYPE_CHECKING:
@@ -39,11 +46,14 @@ def command(
 
     measured = load_latencies(latencies) if latencies else None
     name = input_name(file)
-    image, *others = load_any(read_input(file), name, arch, kernels, measured)
+    data = read_input(file)
+    image, *others = load_any(data, name, arch, kernels, measured)
     if others:
         raise SassError(
             f"{name} holds {len(others) + 1} cubins: choose one with --arch or --kernel"
         )
+    if image.cubin is not None and image.cubin.data != data:
+        refuse_overwrite(output, file)  # a source or a library would become a bare cubin
     words = {
         function.name: reschedule(Code.of(function, image.target, image.cubin is None), measured)
         for function in image.functions

@@ -59,6 +59,8 @@ class Tracer:
         """Those with an instruction's results, or with the registers that it reads late."""
         program = self.program
         effects = program.effects[first]
+        if program.controls[first].stall == 0:
+            return  # it finishes before the next issues, which ptxas 13.5 relies on at -O0
         results = effects.writes & ~effects.early_writes
         live = results if of_results else (effects.late_reads | effects.early_writes) & ~results
         if not live & self._ahead[not live & effects.writes][first + 1]:

@@ -82,6 +82,10 @@ def test_a_wait_on_the_next_cycle_misses_its_scoreboard():
     assert found(listing.format(2)) == []
 
 
+def test_a_stall_of_0_finishes_its_own_instruction():
+    assert found(f"S0 | {LOAD}\nMOV R2, R0") == []
+
+
 def test_a_scoreboard_does_not_cover_fixed_latency():
     assert found("W0 S2 | FADD R0, R1, R2\nB0 | FADD R3, R0, R0") == [(RAW, "R0", 1, 0)]
 

@@ -80,6 +80,12 @@ def test_measured_latencies_reach_both_commands(cli, cubin, tmp_path):
     assert Control.from_word(read_cubin(out.read_bytes()).kernel().words[0]).stall == 9
 
 
+def test_schedule_replaces_a_cubin_but_never_a_source(cli, source, cubin):
+    assert cli("schedule", cubin, "-o", cubin).exit_code == 0
+    assert cli("schedule", source, "-o", source).exit_code == 2
+    assert source.read_text() == WRONG
+
+
 def test_bad_input_leaves_the_output_alone(cli, cubin, tmp_path):
     out = tmp_path / "out"
     out.write_text("before")
