@@ -9,11 +9,11 @@ from sass121.cli.common import (
     arch_option,
     input_name,
     isa_option,
-    read_input,
     refuse_overwrite,
     write_output,
 )
 from sass121.errors import SassError
+from sass121.files import read_bytes
 
 if TYPE_CHECKING:
     from sass121.asm import Program
@@ -60,7 +60,7 @@ def command(
     if (carrier and wants_words) or (kernel and not wants_words):
         raise click.UsageError("--carrier is for cubins, and --kernel for --format raw or hex")
     refuse_overwrite(output, source)
-    name, data = input_name(source), read_input(source)
+    name, data = input_name(source), read_bytes(source)
     if is_binary(data):
         raise SassError(f"{name} is not source text; `sass121 disasm` lists machine code")
     text = decode_text(data)

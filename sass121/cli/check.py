@@ -12,8 +12,8 @@ from sass121.cli.common import (
     isa_option,
     json_option,
     print_json,
-    read_input,
 )
+from sass121.files import read_bytes
 
 if TYPE_CHECKING:
     from sass121.hazards import Code, Finding, Measured
@@ -89,7 +89,7 @@ def _subjects(
     from sass121.files import decode_text
     from sass121.hazards import Code
 
-    name, data = input_name(file), read_input(file)
+    name, data = input_name(file), read_bytes(file)
     positions: dict[str, list[Line]] = {}
     if is_binary(data):
         images = load(data, name, arch, kernels)

@@ -9,11 +9,10 @@ from typing import Any, TypeVar
 import click
 
 from sass121.errors import SassError
-from sass121.files import as_bytes, read_bytes, write_atomically
+from sass121.files import as_bytes, write_atomically
 from sass121.files import input_name as input_name
 from sass121.isa.targets import DEFAULT_ARCH, TARGETS
 
-read_input = read_bytes
 _Command = TypeVar("_Command", bound=Callable[..., Any])
 
 json_option = click.option("--json", "as_json", is_flag=True, help="Print the result as JSON.")

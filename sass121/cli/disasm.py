@@ -10,11 +10,11 @@ from sass121.cli.common import (
     arch_option,
     input_name,
     isa_option,
-    read_input,
     refuse_overwrite,
     write_output,
 )
 from sass121.errors import SassError
+from sass121.files import read_bytes
 from sass121.isa.targets import TARGETS
 
 if TYPE_CHECKING:
@@ -61,7 +61,7 @@ def command(
     from sass121.cubin.elf import printable
 
     refuse_overwrite(output, file)
-    images = _narrow(load(read_input(file), input_name(file), arch, kernels, form), cubin)
+    images = _narrow(load(read_bytes(file), input_name(file), arch, kernels, form), cubin)
     listings = [write_listing(image, addresses, code_only) for image in images]
     if len(images) == 1:
         text = listings[0].text

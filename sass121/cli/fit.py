@@ -10,10 +10,10 @@ from sass121.cli.common import (
     input_name,
     json_option,
     print_json,
-    read_input,
     write_output,
 )
 from sass121.errors import SassError
+from sass121.files import read_bytes
 
 if TYPE_CHECKING:
     from sass121.numerics.fit import Measurements, Solution, Verdict
@@ -122,7 +122,7 @@ def _read(source: str | None) -> "Measurements":
 
     if source is None:
         return read_measurements()
-    return parse_measurements(read_input(source), input_name(source))
+    return parse_measurements(read_bytes(source), input_name(source))
 
 
 def _document(

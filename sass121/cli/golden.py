@@ -12,11 +12,10 @@ from sass121.cli.common import (
     isa_option,
     json_option,
     print_json,
-    read_input,
     refuse_overwrite,
     write_output,
 )
-from sass121.files import decode_text
+from sass121.files import decode_text, read_bytes
 
 if TYPE_CHECKING:
     from sass121.golden.nak import NakReport
@@ -46,7 +45,7 @@ def check(files: tuple[str, ...], arch: str, as_json: bool) -> None:
 
     words = WordsReport() if files else check_shipped_words()
     for name in files:
-        words.add(read_cases(decode_text(read_input(name)), input_name(name), arch))
+        words.add(read_cases(decode_text(read_bytes(name)), input_name(name), arch))
     nak = None if files else check_nak()
     passed = words.passed and (nak is None or nak.passed)
     if as_json:
@@ -76,7 +75,7 @@ def record(files: tuple[str, ...], output: str, distinct: bool, arch: str | None
 
     parts = []
     for name in files:
-        data = read_input(name)
+        data = read_bytes(name)
         if not lists_words(decode_text(data[:_HEAD_BYTES])):  # those may be written anew in place
             refuse_overwrite(output, name)
         parts.append(record_one(data, input_name(name), arch, distinct))

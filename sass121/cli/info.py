@@ -11,8 +11,8 @@ from sass121.cli.common import (
     isa_option,
     json_option,
     print_json,
-    read_input,
 )
+from sass121.files import read_bytes
 
 _MIX_SHOWN = 12
 
@@ -59,7 +59,7 @@ def command(
 
     summaries = [
         summarise(function, image, block, dynamic_shared, with_code=form == "raw")
-        for image in load_any(read_input(file), input_name(file), arch, kernels)
+        for image in load_any(read_bytes(file), input_name(file), arch, kernels)
         for function in image.functions
     ]
     if as_json:

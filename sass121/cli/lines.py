@@ -4,8 +4,8 @@ from collections.abc import Sequence
 
 import click
 
-from sass121.cli.common import input_name, read_input
-from sass121.files import decode_text
+from sass121.cli.common import input_name
+from sass121.files import decode_text, read_bytes
 from sass121.syntax.source import Line, split_lines
 
 address_option = click.option(
@@ -21,7 +21,7 @@ def input_lines(arguments: Sequence[str]) -> list[Line]:
     lines = []
     for number, argument in enumerate(arguments or ["-"], 1):
         if argument == "-":
-            lines += split_lines(decode_text(read_input("-")), input_name("-"))
+            lines += split_lines(decode_text(read_bytes("-")), input_name("-"))
         else:
             lines += [line._replace(number=number) for line in split_lines(argument, "<argument>")]
     return [line for line in lines if line.text.strip()]

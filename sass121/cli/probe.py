@@ -14,12 +14,11 @@ from sass121.cli.common import (
     isa_option,
     json_option,
     print_json,
-    read_input,
     write_output,
 )
 from sass121.codec import get_codec
 from sass121.errors import InstructionError, SassError
-from sass121.files import decode_text
+from sass121.files import decode_text, read_bytes
 
 if TYPE_CHECKING:
     from sass121.probe.differencing import Compiled
@@ -120,7 +119,7 @@ def coverage(files: tuple[str, ...], arch: str, as_json: bool) -> None:
     from sass121.probe.corpus import distinct_words
     from sass121.probe.differential import compare
 
-    instructions, words = distinct_words(((name, read_input(name)) for name in files), arch)
+    instructions, words = distinct_words(((name, read_bytes(name)) for name in files), arch)
     _report({"arch": arch, "instructions": instructions}, compare(get_codec(arch), words), as_json)
 
 
@@ -138,7 +137,7 @@ def tables(folder: Path, files: tuple[str, ...]) -> None:
     from sass121.probe.recovery import recover_tables
 
     compiled = {
-        tag: compiled_examples(((name, read_input(name)) for name in files), tag)
+        tag: compiled_examples(((name, read_bytes(name)) for name in files), tag)
         for tag in TABLE_TAGS
     }
     for name, text in recover_tables(compiled, lambda step: click.echo(step, err=True)).items():
@@ -150,7 +149,7 @@ def _compile(snippet: str, arch: str) -> list["Compiled"]:
 
     if snippet != "-" and any(mark in snippet for mark in " ;\n") and not _is_file(snippet):
         return compile_snippet(snippet, "<argument>", arch)
-    return compile_snippet(decode_text(read_input(snippet)), input_name(snippet), arch)
+    return compile_snippet(decode_text(read_bytes(snippet)), input_name(snippet), arch)
 
 
 def _is_file(name: str) -> bool:

@@ -13,11 +13,11 @@ from sass121.cli.common import (
     isa_option,
     json_option,
     print_json,
-    read_input,
     refuse_overwrite,
     write_output,
 )
 from sass121.cli.fit import model_option
+from sass121.files import read_bytes
 
 if TYPE_CHECKING:
     from sass121.chip import Run
@@ -84,7 +84,7 @@ def command(file: str, arguments: tuple[str, ...], as_json: bool, **options: Any
     outputs = [argument for argument in parsed if argument.output]
     paths = [str(argument.output) for argument in outputs]
     _check_outputs(file, paths, as_json)
-    done = run(read_input(file), *values, name=input_name(file), **options)
+    done = run(read_bytes(file), *values, name=input_name(file), **options)
     for path, argument in zip(paths, outputs, strict=True):
         write_output(path, argument.to_npy())
     if as_json:

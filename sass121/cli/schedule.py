@@ -10,11 +10,11 @@ from sass121.cli.common import (
     arch_option,
     input_name,
     isa_option,
-    read_input,
     refuse_overwrite,
     write_output,
 )
 from sass121.errors import SassError
+from sass121.files import read_bytes
 
 if TYPE_CHECKING:
     from sass121.cubin import Image
@@ -46,7 +46,7 @@ def command(
 
     measured = load_latencies(latencies) if latencies else None
     name = input_name(file)
-    data = read_input(file)
+    data = read_bytes(file)
     image, *others = load_any(data, name, arch, kernels, measured)
     if others:
         raise SassError(
