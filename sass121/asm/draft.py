@@ -10,7 +10,7 @@ from sass121.cubin.occupancy import MAX_THREADS, multiprocessor_of
 from sass121.errors import Diagnostic, InstructionError
 from sass121.isa.targets import Target
 from sass121.syntax.directive import Directive, suggest
-from sass121.syntax.source import Line, Token
+from sass121.syntax.source import Line
 
 START, END = ".L_start", ".L_end"  # labels that every function has
 MAX_BARRIERS = 16
@@ -57,10 +57,10 @@ class Draft:
         """Only for a draft that has been read to its end."""
         return pack_words(self.words)
 
-    def define(self, label: Token) -> None:
-        if label.text in self.labels:
-            raise InstructionError(f"label {label.text} is defined twice", label.offset)
-        self.labels[label.text] = self.size
+    def define(self, label: str, offset: int) -> None:
+        if label in self.labels:
+            raise InstructionError(f"label {label} is defined twice", offset)
+        self.labels[label] = self.size
 
     def find(self, label: str) -> int | None:
         """A label's address. Case counts only between labels that differ in nothing else."""

@@ -2,7 +2,6 @@
 
 import re
 from collections.abc import Iterable
-from functools import lru_cache
 from typing import NamedTuple
 
 from sass121.asm.draft import DIRECTIVES, Draft
@@ -13,13 +12,13 @@ from sass121.codec import get_codec
 from sass121.cubin.elf import printable
 from sass121.cubin.inputs import UNNAMED_KERNEL
 from sass121.errors import InstructionError
+from sass121.isa.control import CONTROL_MASK
 from sass121.isa.targets import Target
 from sass121.syntax.directive import Directive, suggest
 from sass121.syntax.source import (
     Line,
     Statement,
-    Token,
-    lone_instruction,
+    lone_token,
     parse_statement,
     terminal,
 )
@@ -28,13 +27,6 @@ MAX_INSTRUCTION_LENGTH = 1000
 _KERNEL_NAME = re.compile(r"[!-~]{1,16384}")
 _LAST_WORD = re.compile(r"(?<=[\s,])[A-Za-z_$.][\w$.]*(?=\s*;?\s*$)")
 _STAND_IN = 0x10  # any target will do for finding an instruction's other bits
-
-
-class _Postponed(NamedTuple):
-    """An instruction that has to wait for its function's labels."""
-
-    position: int
-    instruction: Token
 
 
 class _Labelled(NamedTuple):
@@ -51,45 +43,40 @@ class Encoder:
         self.stopped_at: Line | None = None  # the first line after a listing's code
         self._stops = (".origin", ".elf", ".end") if is_listing else ()
         self._draft: Draft | None = None
-        self._postponed: list[_Postponed] = []
+        self._postponed: list[tuple[int, str, int]] = []  # they wait for their function's labels
         self._known: dict[str, int] = {}  # whole lines that mean the same at any address
         self._labelled: dict[str, _Labelled | None] = {}
         self._branches: dict[str, int | None] = {}
-        self._retargeted: dict[tuple[int, int], int] = {}
+        self._flips: dict[tuple[int, int], int] = {}  # the bits that give a branch a distance
 
     def read(self, lines: Iterable[Line]) -> list[Draft]:
-        known, parse = self._known, lru_cache(maxsize=1 << 16)(parse_statement)
+        known = self._known
         for line in lines:
-            text = line.text
-            word = known.get(text)
-            if word is None and "`" not in text:
-                word = self._constant_word(text)
-            if word is not None:
-                draft = self._draft or self._current(line)
+            word = known.get(line.text)
+            if word is not None and (draft := self._draft):
                 draft.words.append(word)
                 draft.lines.append(line)
-            elif line.text and not line.text.isspace():
-                try:
-                    statement = parse(line.text)
-                    if statement.directive and statement.directive.name in self._stops:
-                        self.stopped_at = line
-                        break
-                    self._read_statement(line, statement)
-                except InstructionError as error:
-                    self.report.refusal(line, error)
+                continue
+            try:
+                self._read_line(line)
+            except InstructionError as error:
+                self.report.refusal(line, error)
+            if self.stopped_at:
+                break
         self._finish_function()
         return list(self.drafts.values())
 
-    def _constant_word(self, text: str) -> int | None:
-        """For a line that is one instruction, with a prefix, and the same at any address."""
-        instruction = lone_instruction(text)
-        if instruction is None or instruction[0] != "[" or len(text) > MAX_INSTRUCTION_LENGTH:
-            return None
-        try:
-            word = self.codec.encode(instruction)
-        except InstructionError:
-            return None
-        return self._known.setdefault(text, word) if self.codec.target_of(word, 0) is None else None
+    def _read_line(self, line: Line) -> None:
+        text = line.text
+        kind, token = lone_token(text)
+        if kind == "INSTRUCTION":
+            draft = self._draft or self._current(line)
+            if self._read_instruction(draft, line, token, len(text) - len(token)):
+                self._known[text] = draft.words[-1]
+        elif kind == "LABEL":
+            self._current(line).define(token[:-1], len(text) - len(token))
+        elif text and not text.isspace():
+            self._read_statement(line, parse_statement(text))
 
     def _current(self, line: Line) -> Draft:
         if self._draft is None:
@@ -99,18 +86,20 @@ class Encoder:
 
     def _read_statement(self, line: Line, statement: Statement) -> None:
         for label in statement.labels:
-            self._current(line).define(label)
+            self._current(line).define(*label)
         if statement.directive:
             self._read_directive(line, statement.directive)
         elif statement.instruction:
             draft = self._current(line)
             if statement.mark:
                 draft.marks.setdefault(statement.mark.upper(), []).append(draft.size)
-            self._read_instruction(draft, line, statement.instruction)
+            self._read_instruction(draft, line, *statement.instruction)
 
     def _read_directive(self, line: Line, directive: Directive) -> None:
         name = directive.name
-        if name == ".kernel" or (name == ".function" and self.is_listing):
+        if name in self._stops:
+            self.stopped_at = line
+        elif name == ".kernel" or (name == ".function" and self.is_listing):
             self._start_function(line, directive)
         elif name in DIRECTIVES:
             self._current(line).apply(directive, line, self.target)
@@ -136,37 +125,37 @@ class Encoder:
             raise argument.error(f"kernel {printable(name)} is defined twice")
         self.drafts[name] = self._draft
 
-    def _read_instruction(self, draft: Draft, line: Line, instruction: Token) -> None:
-        text, position = instruction.text, len(draft.words)
+    def _read_instruction(self, draft: Draft, line: Line, text: str, offset: int) -> bool:
+        """Add its word. True if that word is final, and right at any other address too."""
+        position, has_control = len(draft.words), text[0] in "[."
         draft.words.append(0)
         draft.lines.append(line)
-        if text[0] not in "[.":
+        if not has_control:
             draft.unscheduled.append(position)
         if len(text) > MAX_INSTRUCTION_LENGTH:
-            message = (
-                f"an instruction may have {MAX_INSTRUCTION_LENGTH} characters, not {len(text)}"
-            )
-            raise InstructionError(message, instruction.offset)
+            limit = f"an instruction may have {MAX_INSTRUCTION_LENGTH} characters"
+            raise InstructionError(f"{limit}, not {len(text)}", offset)
         if "`" not in text:
             try:
-                draft.words[position] = self.codec.encode(text, position * WORD_BYTES)
-                return
+                word = draft.words[position] = self.codec.encode(text, position * WORD_BYTES)
+                return has_control and self.codec.target_of(word, 0) is None
             except InstructionError:
                 pass  # it may end in a bare label; if not, the second try reports it
-        self._postponed.append(_Postponed(position, instruction))
+        self._postponed.append((position, text, offset))
+        return False
 
     def _finish_function(self) -> None:
         draft, postponed, self._postponed = self._draft, self._postponed, []
         if draft is None:
             return
-        for position, instruction in postponed:
+        for position, text, offset in postponed:
             try:
-                draft.words[position] = self._resolve(draft, position, instruction)
+                draft.words[position] = self._resolve(draft, position, text, offset)
             except InstructionError as error:
-                self.report.refusal(draft.lines[position], error, instruction.offset)
+                self.report.refusal(draft.lines[position], error, offset)
 
-    def _resolve(self, draft: Draft, position: int, instruction: Token) -> int:
-        text, address = instruction.text, position * WORD_BYTES
+    def _resolve(self, draft: Draft, position: int, text: str, offset: int) -> int:
+        address = position * WORD_BYTES
         if text not in self._labelled:
             self._labelled[text] = self._find_label(text)
         if labelled := self._labelled[text]:
@@ -181,9 +170,7 @@ class Encoder:
             return self.codec.encode(text, address)
         except InstructionError as error:
             word = self.codec.encode(text, address, checked=False)
-            draft.faults.append(
-                draft.lines[position].error(str(error), instruction.offset + error.offset)
-            )
+            draft.faults.append(draft.lines[position].error(str(error), offset + error.offset))
             return word
 
     def _find_label(self, text: str) -> _Labelled | None:
@@ -206,10 +193,10 @@ class Encoder:
         return self._branches[text]
 
     def _retarget(self, branch: int, address: int, target: int) -> int:
-        key = (branch, target - address)
-        if key not in self._retargeted:
-            self._retargeted[key] = self.codec.retarget(branch, address, target)
-        return self._retargeted[key]
+        key = (branch & ~CONTROL_MASK, target - address)
+        if key not in self._flips:
+            self._flips[key] = self.codec.retarget(branch, address, target) ^ branch
+        return branch ^ self._flips[key]
 
     def _is_based(self, text: str) -> bool:
         word = self.codec.encode(text, checked=False)

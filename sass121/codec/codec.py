@@ -2,6 +2,7 @@
 
 import re
 from collections.abc import Mapping, Sequence
+from contextlib import suppress
 from functools import lru_cache
 from typing import TYPE_CHECKING
 
@@ -58,7 +59,8 @@ class Codec:
         cut = text.find("]") + 1 if text.startswith("[") else 0
         if known := self._templates.encode(text[cut:]):
             word, form = known
-            bits = self._control_bits.get((text[:cut], form.traits, word & REUSE_MASK > 0))
+            key = (text[:cut], form.traits, word & REUSE_MASK > 0)
+            bits = self._control_bits.get(key) or self._learn_prefix(key, form)
             if bits is not None:
                 return word | bits
         if raw := _RAW.fullmatch(text):
@@ -76,6 +78,14 @@ class Codec:
             from sass121.codec.advice import explain_refusal
 
             raise explain_refusal(self, syntax, text) from None
+
+    def _learn_prefix(self, key: tuple[str, frozenset[str], bool], form: Form) -> int | None:
+        """The control bits, unless something is wrong with them, which `_encode` then says."""
+        prefix, _, has_reuse = key
+        with suppress(InstructionError):
+            if control := parse_instruction(f"{prefix} NOP").control:
+                self._control_bits[key] = _control_bits(form, control, has_reuse, True, 0)
+        return self._control_bits.get(key)
 
     def _encode(
         self,

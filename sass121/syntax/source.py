@@ -132,10 +132,12 @@ def parse_statement(text: str) -> Statement:
     )
 
 
-def lone_instruction(text: str) -> str | None:
-    """The instruction of a line that has nothing else: a shortcut for most lines."""
+def lone_token(text: str) -> tuple[str | None, str]:
+    """The type and text of a line's only token, or None and "": a shortcut for most lines."""
     token = _lexers()[0].match(text)
-    return token["INSTRUCTION"] if token and token.end() == len(text) and text.isascii() else None
+    if token and token.end() == len(text) and text.isascii() and (kind := token.lastgroup):
+        return kind, token[kind]
+    return None, ""
 
 
 def parse_directive(text: str) -> Directive:
