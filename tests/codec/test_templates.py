@@ -29,6 +29,15 @@ def with_other_numbers(text, chance):
     return re.sub(r"(\bU?[RP]|0x)([0-9a-f]+)\b", other, text)
 
 
+def assert_lines_lose_nothing(quick, plain, *words):
+    for word in words:
+        try:
+            line = quick.line(word)
+        except SassError:
+            continue
+        assert plain.encode(line, checked=False) == word, line
+
+
 @pytest.mark.parametrize("arch", TABLE_TAGS)
 def test_the_shortcut_changes_no_word_and_no_refusal(arch, monkeypatch):
     quick, plain, chance = Codec(arch, shipped_files()), Codec(arch, shipped_files()), Random(0)
@@ -45,5 +54,10 @@ def test_the_shortcut_changes_no_word_and_no_refusal(arch, monkeypatch):
             aligned = re.sub(r"\b(U?R)\d+\b", r"\g<1>0", text)
             for variant in (aligned, *(with_other_numbers(aligned, chance) for _ in range(4))):
                 shortcuts += quick._templates.encode(variant) is not None
-                assert outcome(quick, variant) == outcome(plain, variant), variant
+                word = outcome(quick, variant)
+                assert word == outcome(plain, variant), variant
+                if word:
+                    assert_lines_lose_nothing(
+                        quick, plain, word, word ^ 1 << chance.randrange(12, 105)
+                    )
     assert shortcuts > len(forms)
