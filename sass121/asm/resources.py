@@ -12,9 +12,8 @@ from sass121.cubin.layout import align_up
 from sass121.cubin.writer import CODE_ALIGN
 from sass121.errors import InstructionError
 from sass121.isa.control import CONTROL_MASK
-from sass121.isa.targets import Target
+from sass121.isa.targets import RESERVED_REGISTERS, Target
 
-_SPARE_REGISTERS = 2  # ptxas leaves the top two of a kernel's count unused
 _LEAST_REGISTERS = 4
 _IDLE = "[B------:R-:W-:Y:S00]"
 
@@ -30,7 +29,7 @@ def measure(words: list[int], codec: Codec) -> Usage:
     for instruction in _distinct_instructions(words, codec):
         for register in instruction.registers:
             if register.file == "R":
-                registers = max(registers, register.number + register.span + _SPARE_REGISTERS)
+                registers = max(registers, register.number + register.span + RESERVED_REGISTERS)
         barriers = max(barriers, _barriers_needed(instruction))
         sets_own_registers |= instruction.mnemonic == "USETMAXREG"
     return Usage(min(registers, MAX_REGISTERS), barriers, sets_own_registers)

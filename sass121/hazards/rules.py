@@ -9,9 +9,7 @@ from sass121.hazards.effects import Effects, alignment_of, general_registers_fro
 from sass121.hazards.program import Program
 from sass121.hazards.reuse import wrong_reuse
 from sass121.isa.control import CONTROL_SHIFT, REUSE_MASK
-
-# The top two of a kernel's declared registers are the hardware's.
-RESERVED_REGISTERS = 2
+from sass121.isa.targets import RESERVED_REGISTERS
 
 
 def broken_rules(program: Program) -> Iterator[Finding]:

@@ -5,6 +5,8 @@ from typing import NamedTuple
 from sass121.errors import SassError
 
 DEFAULT_ARCH = "sm_121"
+# ptxas leaves the top two of a kernel's registers unused, and using them is reported to fault.
+RESERVED_REGISTERS = 2
 
 
 class Target(NamedTuple):

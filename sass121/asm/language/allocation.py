@@ -13,12 +13,11 @@ from sass121.bits import WORD_BYTES
 from sass121.errors import Diagnostic, SourceError
 from sass121.hazards.code import Code
 from sass121.hazards.program import OUTSIDE, Program
-from sass121.isa.targets import Target
+from sass121.isa.targets import RESERVED_REGISTERS, Target
 
 # Memory instructions read their registers late, and whatever overwrites one must wait for that.
 # So such a register rests for this many instructions, if there are enough of them.
 _REST = 12
-_SPARE_REGISTERS = 2  # between a kernel's last register and its declared count
 # A warp has one copy of these, which threads on other paths may be using.
 _WARP_WIDE = ("UR", "UP", "B")
 
@@ -47,7 +46,7 @@ class _Allocation:
                 self._first_use.setdefault(part.variable, index)
         self._available = dict(ALLOCATABLE)
         if declared := draft.resources.get(".registers"):
-            self._available["R"] = range(declared - _SPARE_REGISTERS)
+            self._available["R"] = range(declared - RESERVED_REGISTERS)
 
     def numbers(self) -> Numbers:
         """The first of these that fits: no sharing where it would surprise, rests, the least."""
