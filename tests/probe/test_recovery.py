@@ -43,7 +43,7 @@ def codec_without(mnemonic, *extra):
 @pytest.mark.parametrize("mnemonic", WORDS)
 def test_one_word_brings_a_mnemonic_back(mnemonic):
     word, text = int(WORDS[mnemonic][0], 16), WORDS[mnemonic][1]
-    with pytest.raises(SassError, match="opcode is unknown"):
+    with pytest.raises(SassError, match="cannot decode"):
         codec_without(mnemonic).decode(word)
     entries = TableFile("recovered.isa", recover_entries([word], "sm_121"))
     codec = codec_without(mnemonic, entries)
