@@ -3,7 +3,7 @@
     python bench/listings.py [FILE]
 
 FILE is a cubin, or a library from which the first cubin of 250,000 to 400,000 instructions is
-taken. The default is cuBLAS (`pip install nvidia-cublas`). Times are CPU seconds, user and system.
+taken. The default is cuBLAS (`pip install nvidia-cublas`). The ratios are of wall times.
 """
 
 import argparse
@@ -28,19 +28,22 @@ SIZES = range(250_000, 400_000)
 SASS121 = (sys.executable, "-m", "sass121")
 # A child's peak memory starts at its parent's, so a small process stands between.
 METER = """
-import resource, subprocess, sys
+import resource, subprocess, sys, time
+start = time.perf_counter()
 subprocess.run(sys.argv[1:], stdout=subprocess.DEVNULL, check=True)
 used = resource.getrusage(resource.RUSAGE_CHILDREN)
-print(used.ru_utime + used.ru_stime, used.ru_maxrss * 1024 / 1e6)
+print(time.perf_counter() - start, used.ru_utime + used.ru_stime, used.ru_maxrss * 1024 / 1e6)
 """
 
 
 class Cost(NamedTuple):
     seconds: float
+    processor_seconds: float
     megabytes: float
 
     def __str__(self) -> str:
-        return f"{self.seconds:6.2f} s {self.megabytes:6.0f} MB"
+        times = f"{self.seconds:6.2f} s ({self.processor_seconds:5.2f} s of CPU)"
+        return f"{times} {self.megabytes:6.0f} MB"
 
 
 def costs(*commands: Command, runs: int) -> list[Cost]:

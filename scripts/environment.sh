@@ -7,3 +7,5 @@ if ! cmp -s pyproject.toml "$installed"; then
     pip install --quiet --disable-pip-version-check --editable ".[$EXTRAS]"
     cp pyproject.toml "$installed"
 fi
+# An editable install has no bytecode, and some machines forbid Python to write it as it goes.
+python -m compileall -q sass121

@@ -1,7 +1,6 @@
 """Source text to a cubin."""
 
 from dataclasses import dataclass, field, replace
-from itertools import islice
 from typing import TYPE_CHECKING, NamedTuple
 
 from sass121.asm.collector import collector_paused
@@ -106,7 +105,7 @@ class _Assembly:
     def from_listing(self, lines: list[Line], fragment: bool, keep_mercury: bool) -> Cubin:
         preamble, report, budget = self.preamble, self.report, DataBudget()
         encoder = Encoder(preamble.target, report, is_listing=True)
-        drafts = encoder.read(islice(lines, preamble.line.number, None))
+        drafts = encoder.read(lines[preamble.line.number :])
         rest = lines[encoder.stopped_at.number - 1 :] if encoder.stopped_at else []
         blocks = read_blocks(rest, report)
         edits = find_edits(drafts, blocks, report, budget)

@@ -43,6 +43,7 @@ class Listing(NamedTuple):
 def write_listing(image: Image, addresses: bool = False, code_only: bool = False) -> Listing:
     """Functions of the cubin that the image leaves out are kept as data."""
     lines = Lines(get_codec(image.target.name))
+    lines.learn(image.functions)
     if image.cubin is None:
         listings = [FunctionListing(f, f.name, image.target, lines) for f in image.functions]
         rest: list[str] = []
