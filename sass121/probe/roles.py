@@ -21,6 +21,7 @@ _COMPONENT_MASK = BitField(range(72, 76))
 _PIECES_A_BASE = 8
 _BASES = 8  # random words to start from, for every _PIECES_A_BASE pieces
 _MORE_BASES = 24  # for a span that varies: it may saturate, and hide what else it depends on
+_MOST_COMBINATIONS = 64
 _SMALL_MASK_BITS = 4
 _WIDE_MASK_BITS = 8
 # The operand under study starts here (life ranges leave out the first uniform registers).
@@ -45,9 +46,11 @@ class _Study:
 
 def with_roles(forms: Sequence[Form], arch: str) -> list[Form]:
     studies = [study for form in forms if form.mnemonic not in _JUMPS for study in _studies(form)]
-    _vary(studies, _BASES, arch)
+    _vary([(study, _random_bases(study, _BASES)) for study in studies], arch)
     varying = [study for study in studies if len({*study.counts.values()}) > 1]
-    _vary(varying, _MORE_BASES, arch)
+    _vary([(study, _random_bases(study, _MORE_BASES)) for study in varying], arch)
+    # A piece may matter at one value of the others only, as GATHER4 does with 2D.
+    _vary([(study, _combinations(study)[:_MOST_COMBINATIONS]) for study in varying], arch)
     _measure([(study, word) for study in varying for word in _combinations(study)], arch)
     found = {(id(study.form), study.term): study for study in studies}
     return [_with_second_result(_finished(form, found)) for form in forms]
@@ -156,16 +159,20 @@ def _values(piece: Choice | Number, word: int) -> list[int]:
     return [word for word in words if piece.allows(word)]
 
 
-def _vary(studies: Sequence[_Study], bases: int, arch: str) -> None:
-    """Change one piece at a time in some random words, and note which the span follows."""
+def _random_bases(study: _Study, bases: int) -> list[int]:
+    wanted = bases * len(_selecting_pieces(study)) // _PIECES_A_BASE + 1
+    words = random_words(study.form, wanted, random.Random(study.form.fixed_bits + bases))
+    study.bases = [_base_word(study, word) for word in words]
+    return study.bases
+
+
+def _vary(starts: Sequence[tuple[_Study, list[int]]], arch: str) -> None:
+    """Change one piece at a time in each of these words, and note which the span follows."""
     series = []
-    for study in studies:
+    for study, bases in starts:
         pieces = _selecting_pieces(study)
-        wanted = bases * len(pieces) // _PIECES_A_BASE + 1
-        words = random_words(study.form, wanted, random.Random(study.form.fixed_bits + bases))
-        study.bases = [_base_word(study, word) for word in words]
-        series.append((study, 0, study.bases))
-        series += [(study, p.field.mask, _values(p, base)) for p in pieces for base in study.bases]
+        series.append((study, 0, bases))
+        series += [(study, p.field.mask, _values(p, base)) for p in pieces for base in bases]
     _measure([(study, word) for study, _, words in series for word in words], arch)
     for study, mask, words in series:
         if len({study.counts[word] for word in words}) > 1:
