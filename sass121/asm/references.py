@@ -30,7 +30,8 @@ class References:
 
 
 class _Use(Enum):
-    RETURN_ADDRESS = auto()
+    REACHES_RET = auto()
+    REACHES_CALL = auto()
     UNCLEAR = auto()
     CONSTANT = auto()
 
@@ -84,17 +85,20 @@ class _Finder:
             self._add_target(index, index * WORD_BYTES + distance)
 
     def find_return_address(self, call: int) -> None:
-        """The caller loads it before the call, or a function with one caller does before RET."""
+        """The caller loads it, or a function with one caller does before each of its RETs."""
         value = (call + 1) * WORD_BYTES
         uses = {load: self._trace(load, call) for load in self._loads_of(value)}
-        loads = [load for load, use in uses.items() if use is _Use.RETURN_ADDRESS]
-        loads = loads or [load for load, use in uses.items() if use is _Use.UNCLEAR]
-        if len(loads) > 1:
-            loads = [load for load in loads if self._written(load) in self._return_registers]
-        if len(loads) == 1:
-            self.found.return_addresses[loads[0]] = value
+        returned, passed, unclear = (
+            [load for load in uses if uses[load] is use]
+            for use in (_Use.REACHES_RET, _Use.REACHES_CALL, _Use.UNCLEAR)
+        )
+        doubtful = passed + unclear if returned else passed or unclear
+        if returned or len(doubtful) > 1:
+            doubtful = [load for load in doubtful if self._written(load) in self._return_registers]
+        if len(doubtful) + bool(returned) == 1:
+            self.found.return_addresses |= dict.fromkeys(returned + doubtful, value)
         else:
-            self._obstacle(call, "no single MOV loads its return address")
+            self._obstacle(call, "it is not clear which MOV loads its return address")
 
     def _decode(self, index: int) -> Instruction | None:
         try:
@@ -169,8 +173,10 @@ class _Finder:
             if instruction is None:
                 break
             is_read = not holders.isdisjoint(_registers(instruction, written=False))
-            if index == call or (instruction.mnemonic == "RET" and is_read):
-                return _Use.RETURN_ADDRESS
+            if index == call:
+                return _Use.REACHES_CALL
+            if instruction.mnemonic == "RET" and is_read:
+                return _Use.REACHES_RET
             if is_read and not _is_move(instruction):
                 return _Use.UNCLEAR if instruction.mnemonic == "STL" else _Use.CONSTANT
             is_certain = _is_unguarded(instruction)

@@ -186,6 +186,16 @@ def test_a_constant_equal_to_a_return_address_stays(caller, callee):
     assert "MOV R6, 0x30" in edited and "MOV R4, `(.L_0060)" in edited
 
 
+def test_each_return_may_load_the_address_anew():
+    callee = "MOV R4, 0x30\nMOV R5, RZ\n@P0 RET.REL.NODEC R4 `(.L_start)\nMOV R4, 0x30"
+    source = RETURNS.format(caller="NOP", callee=callee)
+    edited = disassemble(doubled(assemble(source)))
+    assert "MOV R6, 0x30" in edited and edited.count("MOV R4, `(.L_0060)") == 2
+    spilled = source.replace("0x30\n    MOV R5", "0x30\nSTL [R1], R4\nLDL R4, [R1]\nMOV R5")
+    with pytest.raises(SassError, match="not clear which MOV loads its return address"):
+        doubled(assemble(spilled))
+
+
 def test_mercury_is_kept_with_a_warning_or_stripped(cli):
     listing = nop_before_each(disassemble(samples.jumps("sm_121")))
     kept, stripped = (
