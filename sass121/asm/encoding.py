@@ -16,6 +16,7 @@ from sass121.errors import InstructionError
 from sass121.isa.control import CONTROL_MASK
 from sass121.isa.targets import Target
 from sass121.syntax.directive import Directive, suggest
+from sass121.syntax.instruction import MAX_INSTRUCTION_LENGTH
 from sass121.syntax.source import (
     Line,
     Statement,
@@ -24,7 +25,6 @@ from sass121.syntax.source import (
     terminal,
 )
 
-MAX_INSTRUCTION_LENGTH = 1000
 _KERNEL_NAME = re.compile(r"[!-~]{1,16384}")
 _LAST_WORD = re.compile(r"(?<=[\s,])[A-Za-z_$.][\w$.]*(?=\s*;?\s*$)")
 _STAND_IN = 0x10  # any target will do for finding an instruction's other bits

@@ -11,6 +11,7 @@ from sass121.cli.common import (
     input_name,
     isa_option,
     json_option,
+    kernels_option,
     print_json,
 )
 from sass121.files import read_bytes
@@ -33,14 +34,7 @@ class _Subject(NamedTuple):
 @click.command("check")
 @click.argument("file")
 @arch_option(default=None)
-@click.option(
-    "-k",
-    "--kernel",
-    "kernels",
-    multiple=True,
-    metavar="NAME",
-    help="Check only this kernel (a name or a shell pattern).",
-)
+@kernels_option("Check only this kernel.")
 @click.option("--fragment", is_flag=True, help="Let the code run off its end.")
 @latencies_option
 @json_option

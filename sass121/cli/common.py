@@ -36,6 +36,17 @@ def arch_option(default: str | None = DEFAULT_ARCH) -> Callable[[_Command], _Com
     )
 
 
+def kernels_option(effect: str) -> Callable[[_Command], _Command]:
+    return click.option(
+        "-k",
+        "--kernel",
+        "kernels",
+        multiple=True,
+        metavar="NAME",
+        help=f"{effect} NAME may be a shell pattern.",
+    )
+
+
 def _add_tables(context: click.Context, _: click.Parameter, paths: tuple[str, ...]) -> None:
     if paths:
         from sass121.codec import extra_tables

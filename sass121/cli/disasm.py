@@ -10,6 +10,7 @@ from sass121.cli.common import (
     arch_option,
     input_name,
     isa_option,
+    kernels_option,
     refuse_overwrite,
     write_output,
 )
@@ -25,14 +26,7 @@ if TYPE_CHECKING:
 @click.argument("file")
 @click.option("-o", "--output", default="-", metavar="OUT", help="The file to write.")
 @arch_option(default=None)
-@click.option(
-    "-k",
-    "--kernel",
-    "kernels",
-    multiple=True,
-    metavar="NAME",
-    help="List only this kernel (a name or a shell pattern), and keep the others as data.",
-)
+@kernels_option("List only this kernel, and keep the others as data.")
 @click.option("--cubin", metavar="NAME", help="One cubin of a library, such as 30.sm_121.")
 @click.option(
     "--format", "form", type=click.Choice(["raw", "hex"]), help="Read FILE as bare words."

@@ -10,6 +10,7 @@ from sass121.cli.common import (
     input_name,
     isa_option,
     json_option,
+    kernels_option,
     print_json,
 )
 from sass121.files import read_bytes
@@ -20,9 +21,7 @@ _MIX_SHOWN = 12
 @click.command("info")
 @click.argument("file")
 @arch_option(default=None)
-@click.option(
-    "-k", "--kernel", "kernels", multiple=True, metavar="NAME", help="A name or a shell pattern."
-)
+@kernels_option("Report only this kernel.")
 @click.option(
     "--block", type=click.IntRange(1, 1024), help="Threads in a block, for the occupancy."
 )

@@ -10,6 +10,7 @@ from sass121.cli.common import (
     arch_option,
     input_name,
     isa_option,
+    kernels_option,
     refuse_overwrite,
     write_output,
 )
@@ -24,14 +25,7 @@ if TYPE_CHECKING:
 @click.argument("file")
 @click.option("-o", "--output", required=True, metavar="OUT", help="The file to write, or -.")
 @arch_option(default=None)
-@click.option(
-    "-k",
-    "--kernel",
-    "kernels",
-    multiple=True,
-    metavar="NAME",
-    help="Schedule only this kernel (a name or a shell pattern), and leave the others.",
-)
+@kernels_option("Schedule only this kernel, and leave the others.")
 @latencies_option
 @isa_option
 def command(
