@@ -12,10 +12,10 @@ from sass121.isa.targets import get_target
 from sass121.toolkit.compilers import compile_ptx
 
 _CHOICE = re.compile(r"<([^<>]*\|[^<>]*)>")
-_VALUE = re.compile(r"([$=])([phrlqPHRL])([0-9]*)\b")
+VALUE = re.compile(r"([$=])([phrlqPHRL])([0-9]*)\b")
 _TARGET_TAG = re.compile(r"\[(sm_[0-9]+)\]\s*")
 _PTXAS_ERROR = re.compile(r"line ([0-9]+); (?:error|fatal)\s*: (.*)")
-_WIDTHS = {"p": 32, "h": 16, "r": 32, "l": 64, "q": 128}
+WIDTHS = {"p": 32, "h": 16, "r": 32, "l": 64, "q": 128}
 _PARAMETER_BYTES = 2048
 _SLOT_BYTES = 16
 
@@ -41,26 +41,34 @@ def compile_probes(source: str, arch: str, file: str) -> bytes:
         ) from None
 
 
-def _ptx_lines(source: str, arch: str) -> Iterator[tuple[int, str]]:
-    """The lines of a PTX module, each with the number of the probe line that it came from."""
-    yield 1, f".version 9.0 .target {arch} .address_size 64"
+def probe_lines(source: str, arch: str) -> Iterator[tuple[int, str]]:
+    """The numbered lines that hold for a target. One that starts with a dot is a declaration."""
     for number, line in enumerate(source.split("\n"), 1):
         line = line.partition("#")[0].strip()
         if tag := _TARGET_TAG.match(line):
             line = line[tag.end() :] if get_target(tag[1]).tables == get_target(arch).tables else ""
-        if line.startswith("."):
+        if line:
             yield number, line
-        elif line:
-            yield from ((number, text) for text in _kernel(number, line))
+
+
+def statements_of(line: str) -> list[str]:
+    """One for each combination of the line's choices."""
+    pieces = _CHOICE.split(line)
+    choices = [piece.split("|") if n % 2 else [piece] for n, piece in enumerate(pieces)]
+    return ["".join(chosen) for chosen in product(*choices)]
+
+
+def _ptx_lines(source: str, arch: str) -> Iterator[tuple[int, str]]:
+    """The lines of a PTX module, each with the number of the probe line that it came from."""
+    yield 1, f".version 9.0 .target {arch} .address_size 64"
+    for number, line in probe_lines(source, arch):
+        texts = [line] if line.startswith(".") else _kernel(number, line)
+        yield from ((number, text) for text in texts)
 
 
 def _kernel(number: int, line: str) -> Iterator[str]:
     yield from _KERNEL_START.format(number).split("\n")
-    pieces = _CHOICE.split(line)
-    choices = [piece.split("|") if n % 2 else [piece] for n, piece in enumerate(pieces)]
-    values = _Values()
-    for chosen in product(*choices):
-        yield values.wrap("".join(chosen))
+    yield from map(_Values().wrap, statements_of(line))
     yield "}"
 
 
@@ -74,7 +82,7 @@ class _Values:
 
     def wrap(self, statement: str) -> str:
         self.before, self.after = [], []
-        body = _VALUE.sub(self._operand, statement)
+        body = VALUE.sub(self._operand, statement)
         return " ".join(["{", *self.before, f"{body.rstrip('; ')};", *self.after, "}"])
 
     def _operand(self, match: re.Match[str]) -> str:
@@ -84,7 +92,7 @@ class _Values:
 
     def _register(self, sign: str, letter: str) -> str:
         self.count += 1
-        name, bits, offset = f"%v{self.count}", _WIDTHS[letter.lower()], self.count * _SLOT_BYTES
+        name, bits, offset = f"%v{self.count}", WIDTHS[letter.lower()], self.count * _SLOT_BYTES
         predicate = f"{name}p" if letter in "pP" else None
         self.before.append(f".reg .b{bits} {name}; .reg .pred {name}p;")
         if sign == "=":

@@ -109,6 +109,26 @@ def test_only_queues_that_keep_their_order_cover_earlier_instructions():
     assert found("LDS R0, [R4]\nW0 | MUFU.RCP R1, R5\nB0 | MOV R2, R0") == [(RAW, "R0", 2, 0)]
 
 
+@pytest.mark.parametrize(
+    ("first", "later", "use"),
+    [
+        ("QSPC.E.L P0, RZ, [R4]", "QSPC.E.L P1, RZ, [R4]", "@P0 EXIT"),
+        ("STG.E desc[UR4][R2.64], R0", "QSPC.E.L P1, RZ, [R4]", "MOV R0, RZ"),
+        ("REDUX.XOR UR6, R0", "REDUX.XOR UR7, R1", "MOV R0, UR6"),
+        ("B2R.RESULT R0", "B2R.RESULT R1", "MOV R2, R0"),
+    ],
+)
+def test_rarer_queues_that_ptxas_relies_on(first, later, use):
+    assert found(f"{first}\nW0 | {later}\nB0 | {use}") == []
+    assert found(f"{first}\nW0 | MUFU.RCP R8, R9\nB0 | {use}") != []
+
+
+def test_a_tile_load_reads_only_the_coordinates_that_it_has():
+    listing = "W0 | LDCU UR12, c[0x0][0x380]\nUTMALDG.2D{} [UR8], [UR4]"
+    assert found(listing.format(""), "sm_121") == []
+    assert found(listing.format(".GATHER4"), "sm_121") == [(RAW, "UR12", 1, 0)]
+
+
 def test_depbar_counts():
     listing = "W5 | LDS R0, [R4]\nW5 | LDS R1, [R5]\nDEPBAR.LE SB5, 0x1\nMOV R2, {}"
     assert found(listing.format("R0")) == []
