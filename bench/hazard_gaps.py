@@ -1,14 +1,16 @@
 """Mine the least gaps between dependent instructions from vendor code.
 
-    python bench/hazard_gaps.py [--write] [--sample N] [FILE...]
+    python bench/hazard_gaps.py [--write | --lower] [--sample N] [FILE...]
 
 FILE is a cubin or a library; the default is nvJPEG. Without --write, this lists where the code goes
 below the latency model. With it, sass121/hazards/data/vendor-*.txt are made anew from these files.
+--lower keeps them, and adds only the gaps that are below the model.
 """
 
 import argparse
 import math
 import random
+import re
 from collections.abc import Iterable, Iterator
 from pathlib import Path
 
@@ -68,13 +70,16 @@ class Gaps:
                 )
         return "\n".join(lines) + "\n"
 
-    def below_model(self) -> list[str]:
-        model = get_model(self.tag)
-        return [
-            f"{self.tag} {' '.join(cell)}: {gap.least}, below {model.latency(cell).least}"
-            for cell, gap in sorted(self.cells.items())
-            if gap.least < model.latency(cell).least
-        ]
+    def below_model(self) -> dict[Cell, VendorGap]:
+        latency = get_model(self.tag).latency
+        return {cell: gap for cell, gap in self.cells.items() if gap.least < latency(cell).least}
+
+    def keep_present(self, text: str) -> list[str]:
+        """Take over the present file, but where we have seen less, and give its sources."""
+        instructions, names = re.findall(r"from ([0-9,]+) instructions of: (.*)\.", text)[0]
+        self.instructions += int(instructions.replace(",", ""))
+        self.cells = get_model(self.tag).vendor | self.below_model()
+        return names.split(", ")
 
 
 def sample(functions: list[Function], instructions: int | None) -> Iterator[Function]:
@@ -88,7 +93,9 @@ def sample(functions: list[Function], instructions: int | None) -> Iterator[Func
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("files", nargs="*", type=Path)
-    parser.add_argument("--write", action="store_true")
+    mode = parser.add_mutually_exclusive_group()
+    mode.add_argument("--write", action="store_true")
+    mode.add_argument("--lower", action="store_true")
     parser.add_argument("--sample", type=int, help="about how many instructions to take a cubin")
     options = parser.parse_args()
     files = options.files or [find_library("nvjpeg")]
@@ -99,11 +106,14 @@ def main() -> None:
                 mined[image.target.tables].add(Code.of(function, image.target))
     for tag, gaps in mined.items():
         print(f"{tag}: {gaps.instructions:,} instructions, {len(gaps.cells)} kinds of pair")
-        if options.write and gaps.cells:
-            sources = (path.name.partition(".")[0] for path in files)
-            write_atomically(DATA_FOLDER / f"vendor-{tag}.txt", gaps.text(sources))
-        else:
-            print(*gaps.below_model() or ["no gap is below the model"], sep="\n")
+        below, output = gaps.below_model(), DATA_FOLDER / f"vendor-{tag}.txt"
+        for cell, gap in sorted(below.items()):
+            print(f"  {' '.join(cell)}: {gap.least}, below {get_model(tag).latency(cell).least}")
+        sources = [path.name.partition(".")[0] for path in files]
+        if options.lower and below:
+            write_atomically(output, gaps.text(sources + gaps.keep_present(output.read_text())))
+        elif options.write and gaps.cells:
+            write_atomically(output, gaps.text(sources))
 
 
 if __name__ == "__main__":

@@ -67,9 +67,14 @@ def _missing_waits(program: Program) -> Iterator[Finding]:
         if effects.unit.timing != "fixed":
             for of_results in (True, False):
                 for conflict in tracer.conflicts(first, of_results):
-                    bound = effects.unit.bound
-                    if bound is None or conflict.second in least_gaps(program, first, bound):
+                    if not _is_long_done(program, conflict):
                         yield _wait_finding(program, conflict, tracer.scoreboard_for(conflict))
+
+
+def _is_long_done(program: Program, conflict: Conflict) -> bool:
+    unit = program.effects[conflict.first].unit
+    bound = unit.own_bound if program.effects[conflict.second].unit is unit else unit.bound
+    return bound is not None and conflict.second not in least_gaps(program, conflict.first, bound)
 
 
 def _wait_finding(program: Program, conflict: Conflict, scoreboard: int | None) -> Finding:

@@ -16,6 +16,7 @@ class Unit(NamedTuple):
     sources: str | None
     results: str | None
     bound: int | None
+    own_bound: int | None
     stall: int
     after: int
     halves: bool
@@ -66,6 +67,7 @@ def _parse_unit(name: str, timing: str, words: list[str]) -> Unit:
         sources=options.get("sources"),
         results=options.get("results"),
         bound=int(options["bound"]) if "bound" in options else None,
+        own_bound=int(options["ownbound"]) if "ownbound" in options else None,
         stall=int(options.get("stall", 1)),
         after=int(options.get("after", 1)),
         halves="halves" in options,

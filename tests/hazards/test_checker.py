@@ -96,10 +96,13 @@ def test_fp64_needs_a_scoreboard_on_sm_121_only():
 
 
 def test_hoppers_dmma_is_done_after_hundreds_of_cycles():
-    def listing(nops):
-        return "W0 | DMMA.8x8x4 R4, R0, R2, R4\n" + "NOP\n" * nops + "MOV R8, R4"
+    product = "DMMA.8x8x4 R4, R0, R2, R4"
+
+    def listing(nops, use="MOV R8, R4"):
+        return f"W0 | {product}\n" + "NOP\n" * nops + use
 
     assert found(listing(10)) and not found(listing(20)) and found(listing(20), "sm_121")
+    assert found(listing(5, product)) and not found(listing(10, product))
 
 
 def test_only_queues_that_keep_their_order_cover_earlier_instructions():
