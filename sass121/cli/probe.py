@@ -2,6 +2,7 @@
 
 import random
 import re
+from itertools import chain
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
@@ -111,15 +112,23 @@ def scan(arch: str, words: int, seed: int, known: bool, as_json: bool) -> None:
 
 @command.command()
 @click.argument("files", metavar="FILE...", nargs=-1, required=True)
-@arch_option()
+@arch_option(default=None)
 @isa_option
 @json_option
-def coverage(files: tuple[str, ...], arch: str, as_json: bool) -> None:
-    """Compare the codec with nvdisasm on the distinct words of cubins or libraries."""
-    from sass121.probe.corpus import distinct_words
+def coverage(files: tuple[str, ...], arch: str | None, as_json: bool) -> None:
+    """Compare the codec with nvdisasm on the distinct words of cubins or libraries.
+
+    The default target is the first FILE's if that is a cubin, and else sm_121.
+    """
+    from sass121.probe.corpus import distinct_words, own_arch
     from sass121.probe.differential import compare
 
-    instructions, words = distinct_words(((name, read_bytes(name)) for name in files), arch)
+    contents = ((input_name(name), read_bytes(name)) for name in files)
+    first = next(contents)
+    arch = arch or own_arch(*first)
+    instructions, words = distinct_words(chain([first], contents), arch)
+    if not instructions:
+        raise SassError(f"these files hold no code for {arch}: choose a target with --arch")
     _report({"arch": arch, "instructions": instructions}, compare(get_codec(arch), words), as_json)
 
 

@@ -33,7 +33,7 @@ class Image(NamedTuple):
 
 def is_binary(data: bytes) -> bool:
     """Whether `load` is the way to read this, and not the assembler."""
-    return _format_of(data) is not None
+    return format_of(data) is not None
 
 
 def load(
@@ -48,7 +48,7 @@ def load(
     `kernels` are names or shell patterns. `format` is "raw" or "hex" to overrule the guess.
     """
     try:
-        return choose(_load_all(data, name, arch, format or _format_of(data)), kernels)
+        return choose(_load_all(data, name, arch, format or format_of(data)), kernels)
     except SassError as error:
         error.args = (f"{name}: {error}",)
         raise
@@ -73,7 +73,7 @@ def _matches(function: Function, patterns: Sequence[str]) -> bool:
     return any(function.name == text or fnmatchcase(function.name, text) for text in patterns)
 
 
-def _format_of(data: bytes) -> str | None:
+def format_of(data: bytes) -> str | None:
     if data.startswith(elf.MAGIC):
         machine = int.from_bytes(data[18:20], "little")
         return "cubin" if machine == elf.CUDA_MACHINE or len(data) < elf.HEADER.size else "host"

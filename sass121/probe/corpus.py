@@ -4,16 +4,21 @@ from collections import defaultdict
 from collections.abc import Iterable
 
 from sass121.cubin import load
+from sass121.cubin.inputs import format_of
 from sass121.files import read_text
 from sass121.golden import words as golden
 from sass121.isa.control import CONTROL_MASK, NO_YIELD_BIT
 from sass121.isa.model import OPCODE_FIELD
-from sass121.isa.targets import get_target
+from sass121.isa.targets import DEFAULT_ARCH, get_target
 
 _TEXT_BITS = ~CONTROL_MASK | NO_YIELD_BIT
 _MODE_BITS = OPCODE_FIELD.mask | (1 << 105) - (1 << 68)
 _EXAMPLES_A_MODE = 4
 _CONFIRMED_WORDS = "confirmed"  # in the name of a golden file whose words no compiler made
+
+
+def own_arch(name: str, data: bytes) -> str:
+    return load(data, name)[0].target.name if format_of(data) == "cubin" else DEFAULT_ARCH
 
 
 def distinct_words(files: Iterable[tuple[str, bytes]], arch: str) -> tuple[int, list[int]]:

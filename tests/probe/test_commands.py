@@ -1,5 +1,7 @@
 import json
 
+from sass121.toolkit.compilers import compile_ptx
+
 KERNEL = "__global__ void k(float* p) {{ p[0] = {}(p[1], p[2]); }}"
 
 
@@ -45,3 +47,12 @@ def test_scan_catches_a_wrong_entry(cli, tmp_path):
     assert result.exit_code == 1
     assert findings
     assert all("BREV" in (finding["theirs"] or "BREV") for finding in findings)
+
+
+def test_coverage_takes_a_cubins_own_target_and_never_passes_on_nothing(cli, tmp_path):
+    cubin = tmp_path / "hopper.cubin"
+    cubin.write_bytes(compile_ptx(".version 9.0\n.target sm_90\n.entry k() { ret; }", "sm_90"))
+    report = json.loads(cli("probe", "coverage", cubin, "--json").stdout)
+    assert report["arch"] == "sm_90" and report["identical"] == report["words"] > 0
+    refused = cli("probe", "coverage", cubin, "--arch", "sm_121")
+    assert refused.exit_code == 1 and "no code for sm_121" in refused.stderr
