@@ -16,6 +16,7 @@ from sass121.isa.targets import get_target
 
 OUTSIDE = -1  # where control goes when it leaves for code that we cannot see
 _CALL_DEPTH = 6  # deeper returns go to every caller
+_MOST_CALL_CHAINS = 200  # calls through pointers, and recursion, multiply them at each depth
 
 Calls = tuple[int, ...]  # the instructions to return to, innermost last
 
@@ -74,12 +75,12 @@ class Program:
         if effects.transfer == "jump":
             steps = [(target, calls) for target in self.targets[index]]
         elif effects.transfer == "call":
-            deeper = (*calls[1 - _CALL_DEPTH :], index + 1)
+            deeper = (*calls, index + 1)[-self._call_depth :]
             steps = [(target, deeper) for target in self.targets[index]]
         elif effects.transfer == "return" and calls:
             steps = [(calls[-1], calls[:-1])]
         elif effects.transfer == "return":
-            steps = [(site, ()) for site in self._return_sites.get(index, [OUTSIDE])]
+            steps = [(call + 1, ()) for call in self._callers.get(index, ())] or [(OUTSIDE, ())]
         else:
             steps = []
         if effects.falls_through:
@@ -172,16 +173,27 @@ class Program:
         ]
 
     @cached_property
-    def _return_sites(self) -> dict[int, list[int]]:
-        callers: dict[int, list[int]] = {}
+    def _callers(self) -> dict[int, list[int]]:
+        """For each call and return in a subroutine, the calls of that subroutine."""
+        by_target: dict[int, list[int]] = {}
         for index, target in self.calls():
-            callers.setdefault(target, []).append(index + 1)
-        sites: dict[int, list[int]] = {}
-        for target, after_calls in callers.items():
+            by_target.setdefault(target, []).append(index)
+        callers: dict[int, list[int]] = {}
+        for target, calls in by_target.items():
             for index in self.reachable([target]):
-                if index < self.size and self.effects[index].transfer == "return":
-                    sites.setdefault(index, []).extend(after_calls)
-        return sites
+                if index < self.size and self.effects[index].transfer in ("call", "return"):
+                    callers.setdefault(index, []).extend(calls)
+        return callers
+
+    @cached_property
+    def _call_depth(self) -> int:
+        """How many nested calls a path remembers."""
+        chains = {index: 1 for index, _ in self.calls()}  # of one length, by their last call
+        for depth in range(1, _CALL_DEPTH):
+            chains = {n: sum(chains[outer] for outer in self._callers.get(n, ())) for n in chains}
+            if sum(chains.values()) > _MOST_CALL_CHAINS:
+                return depth
+        return _CALL_DEPTH
 
     def calls(self) -> Iterator[tuple[int, int]]:
         """Each call within this code, and its target."""

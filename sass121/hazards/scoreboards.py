@@ -5,7 +5,7 @@ from functools import reduce
 from operator import and_, or_
 
 from sass121.bits import set_bits
-from sass121.hazards.effects import UNIFORM_REGISTERS
+from sass121.hazards.effects import ALL_REGISTERS, UNIFORM_REGISTERS
 from sass121.hazards.pending import Conflict, Tracer
 from sass121.hazards.program import Program
 from sass121.isa.control import SCOREBOARDS, Control
@@ -41,6 +41,9 @@ class _Assignment:
             if effects.unit.joins:
                 reads = effects.reads | UNIFORM_REGISTERS
                 self._tracer.effects[index] = replace(effects, reads=reads)
+        for index in program.exits & self._waiters:
+            # All is waited for here, so no path needs following into every guessed target.
+            self._tracer.effects[index] = replace(self._tracer.effects[index], writes=ALL_REGISTERS)
         self._group = _group_scoreboard(program)
         # For each scoreboard in common use, the instruction that will first wait for it.
         self._deadlines = {n: 0 for n in range(SCOREBOARDS) if n != self._group}

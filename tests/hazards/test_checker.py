@@ -182,6 +182,14 @@ def test_calls_return_to_their_own_caller():
     assert (RAW, "R0", 4, 6) in found(listing.format("S2R R9, SR_TID.X", "W1 | LDS R0, [R4]"))
 
 
+def test_calls_through_pointers_do_not_multiply_the_paths_beyond_reach():
+    """Twenty subroutines that may each call any other make 20^6 chains of six calls."""
+    subroutine = "@P1 CALL.ABS.NOINC R6\nRET.REL.NODEC R20 0x0\n"
+    listing = f"W0 | {LOAD}\nCALL.REL.NOINC 0x40\nMOV R1, R0\nEXIT\n" + subroutine * 20
+    entries = (0, *range(0x40, 0x40 + 20 * 0x20, 0x20))
+    assert (RAW, "R0", 2, 0) in found(listing, entries=entries)
+
+
 def test_nothing_may_be_in_flight_where_other_code_takes_over():
     for handover in ("CALL.ABS.NOINC 0x0", "RET.ABS.NODEC R20 0x0"):
         assert found(f"W0 | {LOAD}\nB0 | {handover}") == []
