@@ -52,6 +52,7 @@ def with_roles(forms: Sequence[Form], arch: str) -> list[Form]:
     # A piece may matter at one value of the others only, as GATHER4 does with 2D.
     _vary([(study, _combinations(study)[:_MOST_COMBINATIONS]) for study in varying], arch)
     _measure([(study, word) for study in varying for word in _combinations(study)], arch)
+    _follow([(s, m.field.mask, _values(m, s.bases[0])) for s, m in _masked(studies)], arch)
     found = {(id(study.form), study.term): study for study in studies}
     return [_with_second_result(_finished(form, found)) for form in forms]
 
@@ -117,13 +118,25 @@ def _base_word(study: _Study, word: int) -> int:
             continue
         if number.kind == "rel":
             word = number.field.replace(word, 0)
-        elif number.kind == "u" and _SMALL_MASK_BITS < number.field.width <= _WIDE_MASK_BITS:
-            word |= number.field.mask  # a 256-bit access spans what its full mask does
+        elif _is_wide_mask(number):
+            word |= number.field.mask
         elif term is form.guard:
             word = _with_register(word, form, number, _ASIDE[number.kind])
         elif number.kind in _ASIDE:
             word = _with_register(word, form, number, number.constant_register, _ASIDE[number.kind])
     return _with_register(word, form, study.number, _STUDIED[study.number.kind])
+
+
+def _is_wide_mask(number: Number) -> bool:
+    return number.kind == "u" and _SMALL_MASK_BITS < number.field.width <= _WIDE_MASK_BITS
+
+
+def _masked(studies: Sequence[_Study]) -> Iterator[tuple[_Study, Number]]:
+    """A 256-bit access has a mask of its words. It has too many values to combine with others."""
+    for study in studies:
+        if not study.deciding and max(study.counts.values(), default=0) > 1:
+            numbers = (term.core for term in study.form.terms if isinstance(term.core, Number))
+            yield from ((study, number) for number in numbers if _is_wide_mask(number))
 
 
 def _with_register(word: int, form: Form, number: Number, *wishes: int) -> int:
@@ -173,6 +186,11 @@ def _vary(starts: Sequence[tuple[_Study, list[int]]], arch: str) -> None:
         pieces = _selecting_pieces(study)
         series.append((study, 0, bases))
         series += [(study, p.field.mask, _values(p, base)) for p in pieces for base in bases]
+    _follow(series, arch)
+
+
+def _follow(series: Sequence[tuple[_Study, int, list[int]]], arch: str) -> None:
+    """Each series of words differs in one mask of bits, which decide the span if it changes."""
     _measure([(study, word) for study, _, words in series for word in words], arch)
     for study, mask, words in series:
         if len({study.counts[word] for word in words}) > 1:

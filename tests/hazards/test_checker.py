@@ -132,6 +132,12 @@ def test_a_tile_load_reads_only_the_coordinates_that_it_has():
     assert found(listing.format(".GATHER4"), "sm_121") == [(RAW, "UR12", 1, 0)]
 
 
+def test_a_256_bit_load_writes_one_register_for_each_bit_of_its_mask():
+    listing = "W0 | LDG.E.EFL2.256 RZ, R8, desc[UR4][R2.64], {}\nMOV R0, R9"
+    assert found(listing.format("0x2"), "sm_121") == []
+    assert found(listing.format("0xa"), "sm_121") == [(RAW, "R9", 1, 0)]
+
+
 def test_depbar_counts():
     listing = "W5 | LDS R0, [R4]\nW5 | LDS R1, [R5]\nDEPBAR.LE SB5, 0x1\nMOV R2, {}"
     assert found(listing.format("R0")) == []
