@@ -4,12 +4,11 @@ Each kernel draws on a few statements only, so that the same units meet again an
 at once and results are used late, which makes ptxas reuse registers that are still in flight.
 """
 
-import re
 from functools import cache
 from pathlib import Path
 from random import Random
 
-from sass121.golden.probes import VALUE, WIDTHS, probe_lines, statements_of
+from sass121.golden.probes import WIDTHS, probe_lines, statements_of, with_registers
 
 PROBES = Path(__file__).parents[1] / "golden" / "probes"
 STEPS = 24
@@ -50,7 +49,7 @@ class Body:
         for step in range(STEPS):
             if self.random.random() < 0.1:
                 open_blocks.append(self.open_block(f"block{step}"))
-            text = VALUE.sub(self.operand, self.random.choice(statements))
+            text = with_registers(self.random.choice(statements), self.register)
             self.lines.append(f"{{ {text.rstrip('; ')}; }}")
             while self.unused and self.random.random() < 0.45:
                 self.lines.append(self.unused.pop(self.random.randrange(len(self.unused))))
@@ -67,11 +66,6 @@ class Body:
 
     def sum(self) -> str:
         return f"%sum{self.random.randrange(4)}"
-
-    def operand(self, match: re.Match[str]) -> str:
-        sign, letter, length = match.groups()
-        names = ", ".join(self.register(sign, letter) for _ in range(int(length or 1)))
-        return f"{{{names}}}" if length else names
 
     def register(self, sign: str, letter: str) -> str:
         self.count += 1

@@ -4,7 +4,7 @@
 """
 
 import re
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from itertools import product
 
 from sass121.errors import Diagnostic, SassError, SourceError
@@ -12,7 +12,7 @@ from sass121.isa.targets import get_target
 from sass121.toolkit.compilers import compile_ptx
 
 _CHOICE = re.compile(r"<([^<>]*\|[^<>]*)>")
-VALUE = re.compile(r"([$=])([phrlqPHRL])([0-9]*)\b")
+_VALUE = re.compile(r"([$=])([phrlqPHRL])([0-9]*)\b")
 _TARGET_TAG = re.compile(r"\[(sm_[0-9]+)\]\s*")
 _PTXAS_ERROR = re.compile(r"line ([0-9]+); (?:error|fatal)\s*: (.*)")
 WIDTHS = {"p": 32, "h": 16, "r": 32, "l": 64, "q": 128}
@@ -58,6 +58,17 @@ def statements_of(line: str) -> list[str]:
     return ["".join(chosen) for chosen in product(*choices)]
 
 
+def with_registers(statement: str, register: Callable[[str, str], str]) -> str:
+    """`register` names each value, given its sign and letter. `$r4` is a vector of four."""
+
+    def operand(match: re.Match[str]) -> str:
+        sign, letter, length = match.groups()
+        names = ", ".join(register(sign, letter) for _ in range(int(length or 1)))
+        return f"{{{names}}}" if length else names
+
+    return _VALUE.sub(operand, statement)
+
+
 def _ptx_lines(source: str, arch: str) -> Iterator[tuple[int, str]]:
     """The lines of a PTX module, each with the number of the probe line that it came from."""
     yield 1, f".version 9.0 .target {arch} .address_size 64"
@@ -82,13 +93,8 @@ class _Values:
 
     def wrap(self, statement: str) -> str:
         self.before, self.after = [], []
-        body = VALUE.sub(self._operand, statement)
+        body = with_registers(statement, self._register)
         return " ".join(["{", *self.before, f"{body.rstrip('; ')};", *self.after, "}"])
-
-    def _operand(self, match: re.Match[str]) -> str:
-        sign, letter, length = match.groups()
-        names = ", ".join(self._register(sign, letter) for _ in range(int(length or 1)))
-        return f"{{{names}}}" if length else names
 
     def _register(self, sign: str, letter: str) -> str:
         self.count += 1
