@@ -21,10 +21,13 @@ LAYERS = [
     "toolkit",
     "codec",
     "cubin",
+    "flow",
     "hazards",
     "asm",
     "emulator",
     "chip",
+    "launch",
+    "conformance",
     "golden",
     "probe",
     "numerics",
@@ -32,6 +35,8 @@ LAYERS = [
     "qualify",
     "cli",
 ]
+# These only keep a released import path alive.
+FORWARDING = {"chip/__init__.py", "chip/comparison.py"}
 
 
 def imported_layers(path):
@@ -45,8 +50,9 @@ def imported_layers(path):
 
 def test_imports_run_one_way():
     for path in (ROOT / "sass121").rglob("*.py"):
-        layer = path.relative_to(ROOT / "sass121").parts[0].removesuffix(".py")
-        if not layer.startswith("__"):
+        inner = path.relative_to(ROOT / "sass121")
+        layer = inner.parts[0].removesuffix(".py")
+        if not layer.startswith("__") and str(inner) not in FORWARDING:
             assert set(imported_layers(path)) <= set(LAYERS[: LAYERS.index(layer) + 1]), path
 
 

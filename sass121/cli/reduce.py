@@ -8,7 +8,7 @@ import click
 from sass121.cli.common import backend_option, isa_option, json_option, print_json
 
 if TYPE_CHECKING:
-    from sass121.chip.running import Backend
+    from sass121.launch.running import Backend
     from sass121.numerics.reductions import ReductionResult
 
 _OPERATIONS = ("sum", "min", "max", "mean")
@@ -45,7 +45,7 @@ def command(
     The kernels' bits are compared with the same order worked out on the CPU, on arrays of many
     lengths with NaNs, signed zeros and cancellation. The exit status is 1 if any differ.
     """
-    from sass121.chip.arguments import load_array
+    from sass121.launch.arguments import load_array
     from sass121.numerics.reductions.comparison import check_array, check_reductions
 
     operations = operations or _OPERATIONS

@@ -20,7 +20,7 @@ from sass121.cli.fit import model_option
 from sass121.files import read_bytes
 
 if TYPE_CHECKING:
-    from sass121.chip import Run
+    from sass121.launch import Run
 
 FORMAT_VERSION = 1
 
@@ -73,8 +73,8 @@ def command(file: str, arguments: tuple[str, ...], as_json: bool, **options: Any
 
     In place of a file's name, - is standard input or output.
     """
-    from sass121.chip import run
-    from sass121.chip.arguments import parse_argument
+    from sass121.launch import run
+    from sass121.launch.arguments import parse_argument
 
     for text in (file, *arguments):
         if text.startswith("--"):

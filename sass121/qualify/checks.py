@@ -3,13 +3,13 @@
 from typing import Literal
 
 from sass121.chip import KernelFaultError, open_device
-from sass121.chip.comparison import cases_for, compare_with_chip, compare_with_record
-from sass121.chip.examples import check_example
 from sass121.chip.loading import ROUTES, run_canary
+from sass121.conformance import cases_for, compare_with_chip, compare_with_record
 from sass121.errors import SassError
 from sass121.golden.nak import check_nak
 from sass121.golden.words import check_shipped_words
 from sass121.isa.targets import DEFAULT_ARCH
+from sass121.launch.examples import check_example
 from sass121.numerics.fit import check_hmma, check_recorded
 from sass121.numerics.fit.kernels import Chip
 from sass121.numerics.reductions import check_reductions

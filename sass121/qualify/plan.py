@@ -8,8 +8,8 @@ from functools import partial
 from typing import Any
 
 from sass121.chip import Device, find_device
-from sass121.chip.examples import EXAMPLES
 from sass121.errors import SassError
+from sass121.launch.examples import EXAMPLES
 from sass121.numerics.catalog import shipped_functions
 from sass121.qualify import checks, sweeps
 from sass121.qualify.outcome import Item, Outcome

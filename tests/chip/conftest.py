@@ -1,6 +1,7 @@
 import pytest
 
-from sass121.chip import device, driver, loading, running
+from sass121.chip import device, driver, loading
+from sass121.launch import running
 from tests.chip.fake_driver import FakeDriver
 
 

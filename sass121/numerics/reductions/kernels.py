@@ -10,12 +10,12 @@ from numpy.typing import ArrayLike
 from sass121.asm import assemble
 from sass121.bits import pack_words
 from sass121.chip import find_device, open_device
-from sass121.chip.running import Backend, run
 from sass121.cubin import read_cubin
 from sass121.errors import SassError
 from sass121.files import read_text
 from sass121.isa.control import CONTROL_MASK
 from sass121.isa.targets import DEFAULT_ARCH
+from sass121.launch.running import Backend, run
 from sass121.numerics.reductions.order import OPERATIONS, TILE, Floats
 from sass121.numerics.runner import UNWRITTEN
 from sass121.numerics.snippet import hash_code

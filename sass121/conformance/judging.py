@@ -9,10 +9,10 @@ from typing import NamedTuple
 import numpy as np
 
 from sass121.asm import assemble
-from sass121.chip.comparison.cases import BLOCK, RESULT_WORDS, Case, cases_for
-from sass121.chip.comparison.operands import Array, operand_records
 from sass121.chip.device import Device
 from sass121.chip.loading import load_assembled
+from sass121.conformance.cases import BLOCK, RESULT_WORDS, Case, cases_for
+from sass121.conformance.operands import Array, operand_records
 from sass121.emulator import launch
 from sass121.errors import SassError
 from sass121.files import data_path, read_text, write_atomically

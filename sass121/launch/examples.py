@@ -7,8 +7,8 @@ from typing import NamedTuple
 
 import numpy as np
 
-from sass121.chip.running import Backend, Run, run
 from sass121.files import data_path
+from sass121.launch.running import Backend, Run, run
 
 _PLAUSIBLE_LDS_CYCLES = (10, 100)
 
