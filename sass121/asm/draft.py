@@ -6,7 +6,7 @@ from functools import cached_property
 from sass121.asm.parameters import Declared, declare
 from sass121.bits import WORD_BYTES, pack_words
 from sass121.cubin.function import MAX_REGISTERS
-from sass121.cubin.occupancy import MAX_THREADS, multiprocessor_of
+from sass121.cubin.occupancy import MAX_THREADS, block_shared_bytes
 from sass121.errors import Diagnostic, InstructionError
 from sass121.isa.targets import Target
 from sass121.syntax.directive import Directive, suggest
@@ -21,7 +21,7 @@ DIRECTIVES = (".param", ".registers", ".shared", ".local", ".barriers", ".max_th
 def resource_limits(target: Target) -> dict[str, range]:
     return {
         ".registers": range(1, MAX_REGISTERS + 1),
-        ".shared": range(multiprocessor_of(target).block_shared_bytes + 1),
+        ".shared": range(block_shared_bytes(target) + 1),
         ".local": range(MAX_LOCAL_BYTES + 1),
         ".barriers": range(MAX_BARRIERS + 1),
     }

@@ -15,7 +15,6 @@ SIZES = {
     **{f"{kind}{bits}": bits // 8 for kind in "bus" for bits in (8, 16, 32, 64)},
     **{f"f{bits}": bits // 8 for bits in (16, 32, 64)},
 }
-_GENERIC_SPACE = 5
 _OPTIONS = ("size", "align", "offset", "space", "pointee_align")
 
 
@@ -32,7 +31,7 @@ class Declared(NamedTuple):
         return self.type == "ptr"
 
     def parameter(self, target: Target) -> Parameter:
-        default = _pointer_space(target) if self.is_pointer else 0
+        default = target.elf.pointer_space if self.is_pointer else 0
         space = default if self.space is None else self.space
         return Parameter(self.offset, self.size, space, self.pointee_align)
 
@@ -82,7 +81,7 @@ def describe(parameters: Sequence[Parameter], target: Target) -> Iterator[str]:
         options = {
             "size": None if is_scalar else size,
             "offset": None if offset == align_up(end, size if is_scalar else 1) else hex(offset),
-            "space": None if space == (_pointer_space(target) if is_pointer else 0) else space,
+            "space": None if space == (target.elf.pointer_space if is_pointer else 0) else space,
             "pointee_align": pointee_align or None,
         }
         given = "".join(f" {key}={value}" for key, value in options.items() if value is not None)
@@ -104,8 +103,3 @@ def _size_and_align(directive: Directive, type_name: str) -> tuple[int, int]:
     if align.bit_count() != 1:
         raise directive.options["align"].error(f"align {align} is not a power of two")
     return size, align
-
-
-def _pointer_space(target: Target) -> int:
-    """What nvcc 13.0 records for a pointer parameter."""
-    return 0 if target.tables == "sm_90" else _GENERIC_SPACE

@@ -67,12 +67,7 @@ def _banks(function: Function, with_data: bool) -> list[dict[str, Any]]:
 
 def _driver_constants(target: Target) -> dict[str, int]:
     """Where code expects, in bank 0, what the driver would put there."""
-    return {
-        "block_size": target.block_size_offset,
-        "grid_size": target.block_size_offset + (0xC if target.tables == "sm_90" else 0x10),
-        "stack_pointer": target.stack_pointer_offset,
-        "global_descriptor": target.descriptor_offset,
-    }
+    return {name: entry.offset for name, entry in target.bank0.items()}
 
 
 def _mix(function: Function, target: Target) -> dict[str, int]:

@@ -32,7 +32,8 @@ def open_device(index: int | None = None) -> "Device":
     if not usable:
         found = ", ".join(f"GPU {n} is {arch}" for n, arch in enumerate(arches))
         which = "no GPU" if index is None else f"no GPU with index {index}"
-        raise MissingToolError(f"{which} runs sm_121, sm_120 or sm_90: {found or 'there is none'}")
+        chips = ", ".join(dict.fromkeys(target.chip for target in TARGETS.values()))
+        raise MissingToolError(f"{which} is one of {chips}: {found or 'there is none'}")
     return _device(usable[0])
 
 

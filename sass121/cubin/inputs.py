@@ -135,4 +135,4 @@ def _extract(data: bytes, name: str, arch: str | None, format: str) -> list[Imag
 
 def _variants(target: Target) -> list[str]:
     """`sm_90` stands for `sm_90a` too."""
-    return [name for name in TARGETS if name in (target.name, *(target.name + v for v in "af"))]
+    return [other.name for other in TARGETS.values() if target.name in (other.name, other.chip)]

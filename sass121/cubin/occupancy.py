@@ -5,7 +5,7 @@ from typing import NamedTuple
 
 from sass121.cubin.function import RESERVED_SHARED_BYTES, Function
 from sass121.cubin.layout import align_up
-from sass121.isa.targets import Target
+from sass121.isa.targets import Multiprocessor, Target
 
 WARP_THREADS = 32
 MAX_THREADS = 1024
@@ -13,23 +13,6 @@ _PARTITIONS = 4  # each has its own quarter of the registers
 _PARTITION_REGISTERS = 16384
 _REGISTER_UNIT = 256
 _SHARED_UNIT = 128
-
-
-class Multiprocessor(NamedTuple):
-    warps: int
-    blocks: int
-    barriers: int
-    shared_bytes: int
-
-    @property
-    def block_shared_bytes(self) -> int:
-        return self.shared_bytes - RESERVED_SHARED_BYTES
-
-
-_MULTIPROCESSORS = {
-    "sm_121": Multiprocessor(warps=48, blocks=24, barriers=24, shared_bytes=100 * 1024),
-    "sm_90": Multiprocessor(warps=64, blocks=32, barriers=64, shared_bytes=228 * 1024),
-}
 
 
 class Occupancy(NamedTuple):
@@ -40,8 +23,9 @@ class Occupancy(NamedTuple):
     limited_by: tuple[str, ...]
 
 
-def multiprocessor_of(target: Target) -> Multiprocessor:
-    return _MULTIPROCESSORS[target.tables]
+def block_shared_bytes(target: Target) -> int:
+    """The most shared memory, static and dynamic together, that one block can have."""
+    return target.multiprocessor.shared_bytes - RESERVED_SHARED_BYTES
 
 
 def occupancy(
@@ -50,7 +34,7 @@ def occupancy(
     """With no `threads`: for the kernel's declared block, or else the largest of the best."""
     declared = prod(kernel.required_threads or kernel.max_threads or (0,))
     if threads := threads or declared:
-        return _occupancy(kernel, multiprocessor_of(target), threads, dynamic_shared)
+        return _occupancy(kernel, target.multiprocessor, threads, dynamic_shared)
     sizes = range(MAX_THREADS, 0, -WARP_THREADS)
     choices = (occupancy(kernel, target, size, dynamic_shared) for size in sizes)
     return max(choices, key=lambda choice: choice.warps)

@@ -56,7 +56,6 @@ def shared_section(name: str, code_section: int) -> Section:
 class _Writer:
     def __init__(self, kernels: Sequence[Function], target: Target) -> None:
         self.kernels, self.target = kernels, target
-        self.is_hopper = target.tables == "sm_90"
         self.sections = _leading_sections(target)
         self.symbols = [Symbol("")]
 
@@ -82,7 +81,7 @@ class _Writer:
         self.symbols += [Symbol(self.sections[n].name, elf.SECTION_SYMBOL, 0, n) for n in numbers]
 
     def _add_shared(self, codes: list[int]) -> list[int]:
-        size = 0 if self.is_hopper else 0x40
+        size = self.target.elf.reserved_shared
         flags = elf.WRITABLE | elf.ALLOCATED
         added = [self._add(Section(".nv.shared.reserved.0", elf.NOBITS, flags, align=1, size=size))]
         self.symbols += [
@@ -93,7 +92,7 @@ class _Writer:
             if kernel.shared_size:
                 added.append(self._add(shared_section(kernel.name, code)))
                 self.sections[-1].size = RESERVED_SHARED_BYTES + kernel.shared_size
-        if len(added) > 1 and not self.is_hopper:
+        if len(added) > 1 and self.target.elf.has_reserved_cap:
             cap = Symbol(".nv.reservedSmem.cap", _WEAK_OBJECT, value=RESERVED_SHARED_BYTES, size=4)
             self.symbols.append(cap)
         return added
@@ -118,12 +117,12 @@ class _Writer:
             Attribute(Info.MAXREG_COUNT, HALF, MAX_REGISTERS),
             *own[Info.NUM_BARRIERS],
             Attribute(0x5F, HALF, _ISA_VERSION),
-            *([] if self.is_hopper else [Attribute(Info.VRC_CTA_INIT_COUNT, BYTE, 0)]),
+            *[Attribute(Info.VRC_CTA_INIT_COUNT, BYTE, 0)] * self.target.elf.has_vrc_count,
             *own[Info.EXIT_INSTR_OFFSETS],
             *own[Info.MAX_THREADS],
             *own[Info.CBANK_PARAM_SIZE],
             *own[Info.PARAM_CBANK],
-            Attribute.of(Info.SW_WAR, 8 if self.is_hopper else 0),
+            Attribute.of(Info.SW_WAR, self.target.elf.software_workarounds),
         ]
 
     def _fill_tables(self) -> None:
@@ -154,7 +153,7 @@ class _Writer:
             type=EXECUTABLE_FILE,
             segments_offset=segments_offset,
             sections_offset=sections_offset,
-            flags=_TARGET << 24 | self.target.number << 8 | (4 if self.is_hopper else 2),
+            flags=_TARGET << 24 | self.target.number << 8 | self.target.elf.flags,
             segment_count=len(segments),
             section_count=len(self.sections),
             names_section=_NAMES,
@@ -194,13 +193,13 @@ def _note(section: Section, kind: int, description: bytes) -> Section:
 def _compatibility(target: Target) -> bytes:
     return pack_attributes(
         [
-            Attribute(Compat.CUDA_ACCELERATOR_TARGET, BYTE, int(target.name.endswith("a"))),
+            Attribute(Compat.CUDA_ACCELERATOR_TARGET, BYTE, int(target.is_specific)),
             Attribute(Compat.ISA_CLASS, BYTE, 1),
             Attribute(Compat.INST_TCGEN05_MMA, BYTE, 5),
             Attribute(0x07, HALF, _ISA_VERSION),
             Attribute(Compat.INST_TENSORMAP_V1, BYTE, 0),
             Attribute(Compat.ENABLE_OPPORTUNISTIC_FINALIZATION, BYTE, 1),
-            Attribute.of(Compat.CAN_FASTPATH_FINALIZE, 0x50 if target.number == 120 else 0, 0),
+            Attribute.of(Compat.CAN_FASTPATH_FINALIZE, target.elf.fast_finalize, 0),
         ]
     )
 

@@ -23,9 +23,6 @@ Triple = tuple[int, int, int]
 _DEFAULT_STACK_BYTES = 1024  # what the driver gives a thread, for calls of unknown depth
 _DESCRIPTOR = 0x1000_0000_0000_0000
 _ABSOLUTE_ADDRESS = 2  # the relocation that stores a symbol's 64-bit address
-# Where ptxas 13.0 reads the grid's size, the generic address of local memory, and the size of
-# dynamic shared memory.
-_DRIVER_OFFSETS = {"sm_90": (0xC, 0x20, 0x2C), "sm_121": (0x370, 0x2F8, 0x2AC)}
 
 
 class Grid:
@@ -68,14 +65,16 @@ class Grid:
             raise EmulationError(f"{place}: {error}") from None
 
     def _driver_bank(self, dynamic_shared: int) -> ConstantBank:
-        bank, target = ConstantBank(0), self.target
-        grid_size, local_window, shared_size = _DRIVER_OFFSETS[target.tables]
-        bank.define(local_window, struct.pack("<Q", LOCAL_WINDOW << 32))
-        bank.define(shared_size, struct.pack("<I", dynamic_shared))
-        bank.define(target.block_size_offset, struct.pack("<3I", *self.block))
-        bank.define(grid_size, struct.pack("<3I", *self.size))
-        bank.define(target.stack_pointer_offset, struct.pack("<I", STACK_TOP))
-        bank.define(target.descriptor_offset, struct.pack("<Q", _DESCRIPTOR))
+        bank = ConstantBank(0)
+        for name, value in {
+            "local_window": struct.pack("<Q", LOCAL_WINDOW << 32),
+            "dynamic_shared_size": struct.pack("<I", dynamic_shared),
+            "block_size": struct.pack("<3I", *self.block),
+            "grid_size": struct.pack("<3I", *self.size),
+            "stack_pointer": struct.pack("<I", STACK_TOP),
+            "global_descriptor": struct.pack("<Q", _DESCRIPTOR),
+        }.items():
+            bank.define(self.target.bank0[name].offset, value)
         return bank
 
     def _place_variables(self, cubin: Cubin) -> None:

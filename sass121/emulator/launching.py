@@ -6,6 +6,7 @@ from collections.abc import Iterator, Sequence
 import numpy as np
 
 from sass121.cubin import read_cubin
+from sass121.cubin.occupancy import block_shared_bytes
 from sass121.emulator.grid import Grid, Triple
 from sass121.emulator.memory import Array
 from sass121.emulator.registers import EmulationError
@@ -19,7 +20,6 @@ _WAVE_LANES = 1 << 15  # enough to spread the interpreter's cost, and few enough
 _WAVE_BYTES = 1 << 27
 _MAX_THREADS = 1024
 _MAX_STACK_BYTES = 512 << 10
-_MAX_SHARED_BYTES = {"sm_90": 227 << 10, "sm_121": 99 << 10}
 
 
 def launch(
@@ -62,7 +62,7 @@ def _triple(name: str, shape: Shape) -> Triple:
 
 
 def _check_resources(grid: Grid, shared_bytes: int) -> None:
-    kernel, shared_limit = grid.kernel, _MAX_SHARED_BYTES[grid.target.tables]
+    kernel, shared_limit = grid.kernel, block_shared_bytes(grid.target)
     for what, amount, limit in (
         ("threads in a block", math.prod(grid.block), _MAX_THREADS),
         ("threads in a block", math.prod(grid.block), math.prod(kernel.max_threads or grid.block)),

@@ -14,6 +14,7 @@ from numpy.typing import NDArray
 
 from sass121.errors import SassError
 from sass121.files import read_text
+from sass121.isa.targets import TARGETS
 
 FORMAT, VERSION = "sass121-model", 1
 SHIPPED_MODEL = Path(__file__).with_name("model_hopper.json")
@@ -89,7 +90,9 @@ class Model(NamedTuple):
     @property
     def origin(self) -> str:
         """Where the model was fitted, as reports say it."""
-        return f"{'Hopper' if self.arch.startswith('sm_90') else self.arch} ({self.device})"
+        target = TARGETS.get(self.arch)
+        chip = target.architecture if target and target.is_confirmed else self.arch
+        return f"{chip} ({self.device})"
 
     def to_json(self) -> str:
         document = {

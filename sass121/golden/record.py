@@ -21,7 +21,7 @@ from sass121.toolkit.compilers import compile_cuda, compile_ptx
 from sass121.toolkit.nvdisasm import disassemble_words
 from sass121.toolkit.programs import program_version
 
-_PTX_TARGET = re.compile(r"^\s*\.target\s+(sm_(?:90|12[01])[af]?)\b", re.MULTILINE)
+_PTX_TARGET = re.compile(r"^\s*\.target\s+(sm_[0-9]+[af]?)\b", re.MULTILINE)
 _VALUE = re.compile(
     r"(?<=[RPB])[0-9]+\b|(?<=0x)\w+|(?<=[ -])[0-9]+(\.[0-9]+)?(e[-+][0-9]+)?\b(?!D)"
 )

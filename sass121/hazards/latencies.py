@@ -7,6 +7,7 @@ from typing import NamedTuple, TypeVar
 from sass121.hazards.datafile import read_blocks
 from sass121.hazards.units import get_units
 from sass121.isa.control import MAX_STALL
+from sass121.isa.targets import get_target
 
 GUARD = "guard"  # the role of a guard predicate, on any unit
 # ptxas's least gap is taken for the true need once it was the whole stall between a pair that
@@ -18,7 +19,7 @@ CERTAIN_PAIRS = 50
 # a settled gap exceeds its published one.
 UNSETTLED_MARGIN = 3
 # What it adds to every figure of a target that no chip has borne out, as NAK does on sm_120.
-TARGET_MARGINS = {"sm_121": 1, "sm_90": 0}
+UNCONFIRMED_MARGIN = 1
 
 _Value = TypeVar("_Value")
 
@@ -103,8 +104,8 @@ class Model:
         else:
             known, safe = published, published + UNSETTLED_MARGIN
             safe = safe if gap is None else min(safe, gap.least)
-        if margin := TARGET_MARGINS[self.tag]:
-            safe = max(safe, published) + margin
+        if not get_target(self.tag).is_confirmed:
+            safe = max(safe, published) + UNCONFIRMED_MARGIN
         # Margins alone are no reason to go beyond what one stall can hold.
         return min(safe, MAX_STALL) if known <= MAX_STALL else safe
 

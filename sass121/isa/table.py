@@ -10,7 +10,7 @@ from sass121.errors import Diagnostic, SassError, SourceError
 from sass121.files import read_text
 from sass121.isa.model import Alias, Form
 from sass121.isa.reader import Reader, read_alias, read_opcode
-from sass121.isa.targets import CONSTANT_REGISTER_NUMBERS, TABLE_TAGS
+from sass121.isa.targets import TABLE_TAGS, get_target
 from sass121.isa.writer import Writer
 
 FORMAT_VERSION = 1
@@ -84,7 +84,7 @@ class Table:
 
     def writer(self) -> Writer:
         """A writer that uses this table's names for enumerations and slots."""
-        reader = Reader(self._enums, self._slots, CONSTANT_REGISTER_NUMBERS[self.tag])
+        reader = Reader(self._enums, self._slots, get_target(self.tag).constant_registers)
         enums = {name: reader.enum(name) for name in self._enums}
         return Writer(enums, {name: reader.term(name) for name in self._slots})
 
@@ -95,7 +95,7 @@ class Table:
         self._readers[file.name] = Reader(
             ChainMap(enums, self._enums),
             ChainMap(slots, self._slots),
-            CONSTANT_REGISTER_NUMBERS[self.tag],
+            get_target(self.tag).constant_registers,
         )
         header: str | None = None
         is_for_us = True

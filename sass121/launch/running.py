@@ -16,7 +16,7 @@ from sass121.cubin import Cubin, Function, is_binary, load, read_cubin
 from sass121.cubin.reader import list_names
 from sass121.errors import MissingToolError, SassError
 from sass121.files import decode_text, read_bytes
-from sass121.isa.targets import DEFAULT_ARCH, Target, get_target
+from sass121.isa.targets import DEFAULT_ARCH, Target
 
 Backend = Literal["auto", "gpu", "cpu"]
 _Argument = NDArray[Any] | bytes
@@ -75,7 +75,7 @@ def run(
     device, why_no_gpu = _choose_device(backend, gpu)
     cubins, types = _cubins(program, name, arch, device.arch if device else DEFAULT_ARCH)
     cubin = _choose_cubin(cubins, kernel, device)
-    if device and not runs_on(cubin.target, device):
+    if device and device.arch not in cubin.target.runs_on:
         why_no_gpu = f"the code is for {cubin.target.name}, and {device.name} is {device.arch}"
         if backend == "gpu":
             raise MissingToolError(why_no_gpu)
@@ -93,14 +93,6 @@ def run(
         results, done = launch.arguments, _launch_on_emulator(launch, cubin.target, why_no_gpu)
     _write_back(arguments, results)
     return done
-
-
-def runs_on(target: Target, device: Device) -> bool:
-    """Code runs on later chips of its family, unless its target's name ends in `a`."""
-    chip = get_target(device.arch)
-    if target.name.endswith("a"):
-        return target.number == chip.number
-    return target.tables == chip.tables and target.number <= chip.number
 
 
 def _choose_device(backend: Backend, index: int | None) -> tuple[Device | None, str | None]:
@@ -136,7 +128,7 @@ def _cubins(
 def _choose_cubin(cubins: list[Cubin], kernel: str | None, device: Device | None) -> Cubin:
     """Of a library's cubins: one that has the kernel, and if possible one that the GPU runs."""
     having = [c for c in cubins if any(kernel in (None, k.name) for k in c.kernels)] or cubins
-    runnable = [cubin for cubin in having if device and runs_on(cubin.target, device)]
+    runnable = [cubin for cubin in having if device and device.arch in cubin.target.runs_on]
     if kernel is None and len({k.name for cubin in having for k in cubin.kernels}) > 1:
         raise SassError(
             f"name one kernel: there are {list_names([k for c in having for k in c.kernels])}"

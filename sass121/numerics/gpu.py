@@ -26,10 +26,10 @@ def find_target(function: Function, arch: str | None) -> tuple[Device, str]:
     device = open_device()
     chip = get_target(device.arch)
     for wanted in map(get_target, [arch] if arch else function.chips):
-        if wanted.number == chip.number:
+        if wanted.chip == chip.name or (arch and chip.name in wanted.runs_on):
             return device, wanted.name
         if wanted.tables == chip.tables and not arch:
-            return device, chip.name + wanted.name.removeprefix(f"sm_{wanted.number}")
+            return device, chip.name + wanted.variant
     if arch:
         raise MissingToolError(f"the GPU is {device.arch}, and does not run {arch}")
     needed = " or ".join(function.chips)

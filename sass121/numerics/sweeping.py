@@ -8,6 +8,7 @@ import numpy as np
 from numpy.typing import ArrayLike, NDArray
 
 from sass121.errors import SassError
+from sass121.isa.targets import has_run_on_silicon
 from sass121.numerics.accuracy import Accuracy, Tallies, assess, count_faults
 from sass121.numerics.catalog import find_function, find_shipped
 from sass121.numerics.digest import DOMAIN, split
@@ -71,7 +72,7 @@ def sweep(
     )
     report.parity = job.check_parity(Run(runner.origin.device, report.digests, [runner]), other)
     report.notes = [*job.notes, *(report.accuracy.caveats if report.accuracy else ())]
-    if runner.origin.backend == "cpu" and "sm_90" not in function.chips:
+    if runner.origin.backend == "cpu" and not has_run_on_silicon(function.chips):
         report.notes.append("not run on a chip: Hopper lacks this form, so it rests on the model")
     if not (report.accuracy or other):
         report.notes.append("only digests were taken: give a reference, or a run to compare with")

@@ -9,7 +9,7 @@ from sass121.bits import format_word
 from sass121.errors import SassError
 from sass121.isa.model import OPCODE_FIELD, Form
 from sass121.isa.table import Table, shipped_files, vocabulary
-from sass121.isa.targets import CONSTANT_REGISTER_NUMBERS, TABLE_TAGS, get_target
+from sass121.isa.targets import TABLE_TAGS, get_target
 from sass121.probe.cover import Coverage, cover_words
 from sass121.probe.habits import with_usual_bits
 from sass121.probe.oracle import Oracle, for_probing, together
@@ -68,7 +68,7 @@ def _cover(words: Sequence[int], tag: str, explore: bool) -> Coverage:
     by_opcode: dict[int, list[int]] = defaultdict(list)
     for word in words:
         by_opcode[OPCODE_FIELD.extract(word)].append(word)
-    constants = CONSTANT_REGISTER_NUMBERS[tag]
+    constants = get_target(tag).constant_registers
     experiments = [cover_words(by_opcode[code], constants, explore) for code in sorted(by_opcode)]
     found = _oracle(tag).run(together(experiments))
     return Coverage(

@@ -9,6 +9,7 @@ import numpy as np
 from sass121.errors import SourceError
 from sass121.hazards.measured import MAX_CYCLES
 from sass121.isa.control import STALLS_WITHOUT_YIELD, Control
+from sass121.isa.targets import get_target
 from sass121.profile.bench import WARP, Bench, Figure, Probe, Sample, Timing, summarize
 from sass121.profile.operation import Operation
 
@@ -83,7 +84,11 @@ def _slowest_by_reader(
 
 
 def measure_tensor(bench: Bench) -> Iterator[Figure]:
-    forms = _TENSOR if bench.arch == "sm_90a" else _TENSOR | _NARROW_TENSOR
+    forms = (
+        _TENSOR | _NARROW_TENSOR
+        if "narrow_matrices" in get_target(bench.arch).features
+        else _TENSOR
+    )
     for text, depth in forms.items():
         yield _tensor_throughput(bench, Operation(text, bench.arch), depth)
 

@@ -3,6 +3,7 @@
 import json
 
 from sass121.files import data_path, read_text
+from sass121.isa.targets import has_run_on_silicon
 from sass121.numerics import Function, Report, sweep
 from sass121.numerics.catalog import find_function
 from sass121.numerics.digest import combine, split
@@ -35,7 +36,7 @@ def _record_flaw(function: Function) -> str | None:
     """A record's own sum shows a damaged digest, also in a block that a sample leaves out."""
     record = shipped_record(function.name)
     if record is None:
-        return "its shipped digests are missing" if "sm_90" in function.chips else None
+        return "its shipped digests are missing" if has_run_on_silicon(function.chips) else None
     path = record_path(data_path("golden", "sweeps"), function.name)
     if json.loads(read_text(path))["digest"] != f"{combine(record.digests.values()):016x}":
         return f"the block digests in {path.name} do not add up to its total"

@@ -316,9 +316,12 @@ def _target_scope(target: Target) -> Scope:
     scope.names.update(
         sm=target.number,
         arch=target.name,
-        block_size_offset=target.block_size_offset,
-        descriptor_offset=target.descriptor_offset,
-        stack_pointer_offset=target.stack_pointer_offset,
+        block_size_offset=target.bank0["block_size"].offset,
+        grid_size_offset=target.bank0["grid_size"].offset,
+        descriptor_offset=target.bank0["global_descriptor"].offset,
+        stack_pointer_offset=target.bank0["stack_pointer"].offset,
+        target_has_ldcu=int("ldcu" in target.features),
+        target_has_reconvergent=int("reconvergent" in target.features),
     )
     return scope
 
