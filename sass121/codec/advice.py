@@ -13,8 +13,7 @@ from sass121.errors import InstructionError
 from sass121.isa.model import Form
 from sass121.isa.table import Table
 from sass121.isa.targets import TABLE_TAGS
-from sass121.syntax.instruction import operand_offsets
-from sass121.syntax.tree import HeadSyntax, InstructionSyntax, OperandSyntax
+from sass121.syntax.tree import HeadSyntax, InstructionSyntax, Offsets, OperandSyntax
 
 if TYPE_CHECKING:
     from sass121.codec.codec import Codec
@@ -23,22 +22,24 @@ _MAX_ORDERS = 720
 _MAX_LISTED = 24
 
 
-def explain_refusal(codec: "Codec", syntax: InstructionSyntax, text: str) -> InstructionError:
-    head, offsets = syntax.head, operand_offsets(text)
+def explain_refusal(
+    codec: "Codec", syntax: InstructionSyntax, offsets: Offsets
+) -> InstructionError:
+    head = syntax.head
     forms = codec.table.forms_named(head.mnemonic)
     spelled = [form for form, _ in codec.encoder.forms_spelled(head)]
     if not forms:
         message = f"unknown mnemonic {head.mnemonic}{_nearest(head.mnemonic, codec.table.entries)}"
-        offset = offsets[0]
+        offset = offsets.mnemonic
     elif not spelled:
         message, skipped = _about_modifiers(codec.encoder, head, forms)
-        offset = offsets[0] + skipped
+        offset = offsets.mnemonic + skipped
     elif head.guard and any(can_align(form.operands, syntax.operands) for form in spelled):
         guard = spelled[0].guard
         kind = f"is guarded by a {describe_term(guard)} register" if guard else "takes no guard"
-        message, offset = f"{head.mnemonic} {kind}, not {head.guard.text}", text.find("@")
+        message, offset = f"{head.mnemonic} {kind}, not {head.guard.text}", offsets.guard
     else:
-        message, offset = _about_operands(syntax, spelled), offsets[min(1, len(offsets) - 1)]
+        message, offset = _about_operands(syntax, spelled), offsets.of_operand(0)
     return InstructionError(message + _on_other_target(codec, syntax), offset)
 
 

@@ -18,8 +18,8 @@ from sass121.isa.control import CONTROL_MASK, CONTROL_SHIFT, NO_YIELD_BIT, REUSE
 from sass121.isa.model import Form, Number, Term
 from sass121.isa.table import Table, TableFile
 from sass121.isa.targets import get_target
-from sass121.syntax.instruction import operand_offsets, parse_instruction
-from sass121.syntax.tree import InstructionSyntax, OperandSyntax
+from sass121.syntax.instruction import offsets_of, parse_instruction
+from sass121.syntax.tree import InstructionSyntax, Offsets, OperandSyntax
 
 if TYPE_CHECKING:
     from sass121.codec.fields import Field
@@ -56,6 +56,19 @@ class Codec:
         symbols: Mapping[str, int] | None = None,
     ) -> int:
         """`symbols` gives the address of each label that the text may name."""
+        try:
+            return self.word_of(text, address, checked, symbols)
+        except (OperandError, NoFormError) as error:
+            raise self._explained(error, parse_instruction(text), offsets_of(text)) from None
+
+    def word_of(
+        self,
+        text: str,
+        address: int = 0,
+        checked: bool = True,
+        symbols: Mapping[str, int] | None = None,
+    ) -> int:
+        """As `encode`, but a refusal is cheap: it has neither advice nor the right offset."""
         cut = text.find("]") + 1 if text.startswith("[") else 0
         if known := self._templates.encode(text[cut:]):
             word, form = known
@@ -65,19 +78,39 @@ class Codec:
                 return word | bits
         if raw := _RAW.fullmatch(text):
             return parse_word(raw[1])
-        syntax = parse_instruction(text)
-        try:
-            return self._encode(syntax, text, cut, address, checked, symbols)
-        except OperandError as error:
-            offsets = operand_offsets(text)
-            offset = offsets[min(error.operand + 1, len(offsets) - 1)]
-            raise InstructionError(
-                str(error), max(text.find("@"), 0) if error.operand < 0 else offset
-            ) from None
-        except NoFormError:
-            from sass121.codec.advice import explain_refusal
+        return self._encode(parse_instruction(text), text, cut, address, checked, symbols)
 
-            raise explain_refusal(self, syntax, text) from None
+    def encode_syntax(
+        self,
+        syntax: InstructionSyntax,
+        address: int = 0,
+        checked: bool = True,
+        offsets: Offsets | None = None,
+    ) -> int:
+        """Encode a parsed instruction. A refusal gets its advice and place only with `offsets`."""
+        try:
+            word, form = self.encoder.encode(syntax.head, syntax.operands, address, None)
+            if checked and (fault := self._operand_fault(form, word, address)[0]):
+                raise fault
+        except (OperandError, NoFormError) as error:
+            if offsets is None:
+                raise
+            raise self._explained(error, syntax, offsets) from None
+        has_reuse = word & REUSE_MASK > 0
+        control = syntax.control or (_CONTROL_WITH_REUSE if has_reuse else Control())
+        word |= _control_bits(form, control, has_reuse, checked, offsets.control if offsets else 0)
+        if syntax.hidden_bits:
+            return self._with_hidden_bits(word, syntax, address, offsets.hidden if offsets else 0)
+        return word
+
+    def _explained(
+        self, error: OperandError | NoFormError, syntax: InstructionSyntax, offsets: Offsets
+    ) -> InstructionError:
+        if isinstance(error, OperandError):
+            return InstructionError(str(error), offsets.of_operand(error.operand))
+        from sass121.codec.advice import explain_refusal
+
+        return explain_refusal(self, syntax, offsets)
 
     def _learn_prefix(self, key: tuple[str, frozenset[str], bool], form: Form) -> int | None:
         """The control bits, unless something is wrong with them, which `_encode` then says."""

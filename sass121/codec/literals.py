@@ -31,14 +31,16 @@ def float_bits(text: str, kind: str) -> int:
             f"{text.lower()} is an integer, but the operand is an {kind}: write its value, or "
             "its bits as in 0f3F800000"
         )
-    value, tolerance = _value(digits)
-    bits = _nearest(layout, Fraction(float(value)) if kind == "f64" else value)
+    value, tolerance = literal_value(digits)
+    if kind == "f64" and not digits.startswith("0X"):
+        value = Fraction(float(value))  # a decimal means the nearest double, as in C
+    bits = nearest_bits(layout, value)
     if bits >= layout.infinity:
         largest = layout.magnitude(layout.infinity - 1)
         raise InstructionError(f"{text.lower()} is beyond the largest {kind}, {largest:.9g}")
     stored = Fraction(layout.magnitude(bits))
     if kind == "f64":
-        is_held = stored == Fraction(float(value))
+        is_held = stored == value
     else:
         is_held = abs(stored - value) <= tolerance or (kind == "f32" and tolerance > 0)
     if not is_held or (value and not stored):
@@ -48,7 +50,7 @@ def float_bits(text: str, kind: str) -> int:
     return sign | bits
 
 
-def _value(digits: str) -> tuple[Fraction, Fraction]:
+def literal_value(digits: str) -> tuple[Fraction, Fraction]:
     """A literal's value, and half a unit of its last digit (nothing for exact notations)."""
     try:
         rough = float.fromhex(digits) if digits.startswith("0X") else float(digits)
@@ -57,8 +59,12 @@ def _value(digits: str) -> tuple[Fraction, Fraction]:
     mantissa = re.split("P" if digits.startswith("0X") else "E", digits)[0]
     if math.isinf(rough) or (not rough and mantissa.strip("0X.")):
         raise InstructionError(f"{digits.lower()} is outside the range of every float format")
-    if not rough or digits.startswith("0X"):
-        return Fraction(rough), Fraction(0)
+    if not rough:
+        return Fraction(0), Fraction(0)
+    if digits.startswith("0X"):
+        whole, _, fraction = mantissa.partition(".")
+        exponent = int(digits.partition("P")[2]) - 4 * len(fraction)
+        return int(whole + fraction, 16) * Fraction(2) ** exponent, Fraction(0)
     if digits.isdigit():
         return Fraction(int(digits)), Fraction(0)
     decimal = Decimal(digits)
@@ -67,7 +73,8 @@ def _value(digits: str) -> tuple[Fraction, Fraction]:
     return Fraction(decimal), max(unit / 2, Fraction(math.ulp(rough)))
 
 
-def _nearest(layout: FloatFormat, value: Fraction) -> int:
+def nearest_bits(layout: FloatFormat, value: Fraction) -> int:
+    """The bits of the float nearest to a magnitude, with ties to even."""
     if not value:
         return 0
     exponent = value.numerator.bit_length() - value.denominator.bit_length()

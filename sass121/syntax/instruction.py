@@ -11,7 +11,7 @@ from sass121.bits import BitField
 from sass121.errors import InstructionError, SassError
 from sass121.isa.control import MAX_STALL, SCOREBOARDS, Control
 from sass121.syntax.grammar import load_parser
-from sass121.syntax.tree import HeadSyntax, InstructionSyntax, OperandSyntax
+from sass121.syntax.tree import HeadSyntax, InstructionSyntax, Offsets, OperandSyntax
 
 MAX_INSTRUCTION_LENGTH = 1000
 
@@ -225,8 +225,8 @@ def parse_term(text: str) -> OperandSyntax:
     return _parse_operand(text)[0]
 
 
-def operand_offsets(text: str) -> list[int]:
-    """Where the mnemonic starts, then each operand, in an instruction that parses."""
+def offsets_of(text: str) -> Offsets:
+    """Where the parts start, in an instruction that parses."""
     offsets: list[int] = []
     depth = 0
     is_next = False
@@ -235,4 +235,5 @@ def operand_offsets(text: str) -> list[int]:
             offsets.append(token.start_pos or 0)
         depth += (token.type == "LBRACE") - (token.type == "RBRACE")
         is_next = token.type == "MNEMONIC" or (token.type == "COMMA" and not depth)
-    return offsets
+    control, guard, hidden = (max(text.find(mark), 0) for mark in "[@{")
+    return Offsets(control, guard, offsets[0], tuple(offsets[1:]), hidden)

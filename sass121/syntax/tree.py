@@ -31,3 +31,19 @@ class InstructionSyntax(NamedTuple):
     head: HeadSyntax
     operands: tuple[OperandSyntax, ...]
     hidden_bits: tuple[tuple[BitField, int], ...]
+
+
+class Offsets(NamedTuple):
+    """Where the parts of an instruction start in its line, for diagnostics."""
+
+    control: int
+    guard: int
+    mnemonic: int
+    operands: tuple[int, ...]
+    hidden: int
+
+    def of_operand(self, index: int) -> int:
+        """The guard is operand -1. Beyond the written operands, the last of them stands in."""
+        if index < 0:
+            return self.guard
+        return self.operands[min(index, len(self.operands) - 1)] if self.operands else self.mnemonic
