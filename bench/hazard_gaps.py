@@ -20,8 +20,8 @@ from sass121.files import read_bytes, write_atomically
 from sass121.hazards import Code
 from sass121.hazards.datafile import DATA_FOLDER, VERSION_LINE
 from sass121.hazards.latencies import Cell, VendorGap, get_model
-from sass121.hazards.program import Program
 from sass121.hazards.timed import cycles_of, dependences
+from sass121.hazards.timed_code import TimedCode
 from sass121.isa.targets import TABLE_TAGS
 from sass121.toolkit.libraries import find_library
 
@@ -43,7 +43,7 @@ class Gaps:
         self.cells: dict[Cell, VendorGap] = {}
 
     def add(self, code: Code) -> None:
-        program = Program(code)
+        program = TimedCode(code)
         self.instructions += program.size
         for cell, _, path, _, gap in dependences(program, cycles_of(program)):
             least, pairs, adjacent = self.cells.get(cell, (gap, 0, 0))
@@ -51,7 +51,8 @@ class Gaps:
                 least, adjacent = gap, 0
             if gap == least:
                 adjacent += not any(
-                    program.effects[n].accesses or program.effects[n].transfer for n in path[1:]
+                    program.effects[n].accesses or program.effects[n].step.transfer
+                    for n in path[1:]
                 )
             self.cells[cell] = VendorGap(least, pairs + 1, adjacent)
 

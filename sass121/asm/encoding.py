@@ -6,13 +6,13 @@ from typing import NamedTuple
 
 from sass121.asm.ahead import MIN_INSTRUCTIONS, working_ahead
 from sass121.asm.draft import DIRECTIVES, Draft
-from sass121.asm.references import BASED_BRANCHES
 from sass121.asm.report import Report
 from sass121.bits import WORD_BYTES
 from sass121.codec import get_codec
 from sass121.cubin.elf import printable
 from sass121.cubin.inputs import UNNAMED_KERNEL
 from sass121.errors import InstructionError
+from sass121.flow.references import counts_from_next_word
 from sass121.isa.control import CONTROL_MASK
 from sass121.isa.targets import Target
 from sass121.syntax.directive import Directive, suggest
@@ -225,10 +225,7 @@ class Encoder:
         return branch ^ self._flips[key]
 
     def _is_based(self, text: str) -> bool:
-        word = self.codec.encode(text, checked=False)
-        return (
-            self.codec.mnemonic_of(word) in BASED_BRANCHES and self.codec.target_of(word, 0) is None
-        )
+        return counts_from_next_word(self.codec.encode(text, checked=False), self.codec)
 
 
 def _substitute(operand: re.Match[str], value: int) -> str:

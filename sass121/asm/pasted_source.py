@@ -14,11 +14,11 @@ from sass121.asm.pasted import (
     unedited_text,
     with_addresses,
 )
-from sass121.asm.references import References, find_references, may_hold_address
 from sass121.asm.report import Report
 from sass121.bits import WORD_BYTES, format_word
 from sass121.codec import Codec, get_codec
 from sass121.errors import InstructionError
+from sass121.flow.references import References, find_references, may_hold_address
 from sass121.isa.control import Control
 from sass121.syntax.source import Line, terminal
 

@@ -249,6 +249,9 @@ class Codec:
     def form_of(self, word: int) -> Form:
         return self._decoder.read(word)[0].form
 
+    def flow_traits(self, form: Form, modifiers: tuple[str, ...]) -> frozenset[str]:
+        return self.table.flow_traits(form, modifiers)
+
     def mnemonic_of(self, word: int) -> str | None:
         """By the opcode alone wherever that settles it."""
         names = {layout.form.mnemonic for layout in self._decoder.layouts(word)}

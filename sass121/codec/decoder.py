@@ -174,12 +174,12 @@ def _operand(term: Term, word: int, address: int) -> Operand:
     registers = [_register(t, n, word) for t, n in numbers if n.kind in REGISTER_FILES]
     values = [n.value(word, address) for _, n in numbers if n.kind not in REGISTER_FILES]
     kind: OperandKind
-    bank = 0
+    bank, name = 0, ""
     if isinstance(core, Choice):
-        kind, values = "name", [core.field.extract(word)]
+        kind, values, name = "name", [core.field.extract(word)], core.name(word) or ""
     elif isinstance(core, Brackets):
         kind = "constant" if core.name in ("c", "cx") else "address"
-        bank = values.pop(0) if core.name == "c" else 0
+        bank, name = values.pop(0) if core.name == "c" else 0, core.name
     elif registers:
         kind = "register"
     else:
@@ -200,6 +200,7 @@ def _operand(term: Term, word: int, address: int) -> Operand:
         reuse_bit=reuse.field.positions[0] if reuse and reuse.field.width else None,
         reuse=bool(reuse and reuse.name(word)),
         is_shown=text != term.default,
+        name=name,
     )
 
 

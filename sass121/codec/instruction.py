@@ -40,10 +40,13 @@ class Operand(NamedTuple):
     reuse_bit: int | None = None  # the bit of the word that holds this operand's reuse flag
     reuse: bool = False
     is_shown: bool = True
+    name: str = ""  # of a name, or before the brackets: "gsb0", "SR_TID.X", "desc"
 
 
-class _Printer(Protocol):
+class _Codec(Protocol):
     def line(self, word: int, address: int) -> str: ...
+
+    def flow_traits(self, form: Form, modifiers: tuple[str, ...]) -> frozenset[str]: ...
 
 
 class Instruction(NamedTuple):
@@ -56,7 +59,7 @@ class Instruction(NamedTuple):
     operands: tuple[Operand, ...]
     text: str  # nvdisasm's spelling, with no prefix and no semicolon
     form: Form
-    codec: _Printer
+    codec: _Codec
 
     @property
     def control(self) -> Control:
@@ -72,6 +75,11 @@ class Instruction(NamedTuple):
     def target(self) -> int | None:
         """The code address that a relative operand points to."""
         return next((op.value for op in self.operands if op.kind == "target"), None)
+
+    @property
+    def flow_traits(self) -> frozenset[str]:
+        """What the tables say that it does to the flow of control: see `FLOW_TRAITS`."""
+        return self.codec.flow_traits(self.form, self.modifiers)
 
     def __str__(self) -> str:
         """The prefix, the text and whatever bits the text loses: encoding it gives the word."""

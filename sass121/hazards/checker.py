@@ -3,13 +3,14 @@
 from collections.abc import Iterator
 
 from sass121.bits import WORD_BYTES
+from sass121.flow.registers import lowest_register
 from sass121.hazards.code import Code, Finding, Severity
-from sass121.hazards.effects import GROUP_COUNTER, lowest_register
+from sass121.hazards.effects import GROUP_COUNTER
 from sass121.hazards.measured import Measured
 from sass121.hazards.pending import SCOREBOARD_DELAY, Conflict, Tracer
-from sass121.hazards.program import Program
 from sass121.hazards.rules import broken_rules
 from sass121.hazards.timed import Dependence, cycles_of, dependences, latency_of, least_gaps
+from sass121.hazards.timed_code import TimedCode
 from sass121.isa.control import MAX_STALL
 
 # The name of each hazard, what the later instruction does, and what the earlier one does.
@@ -23,14 +24,14 @@ _HAZARDS = {
 
 def check(code: Code, latencies: Measured | None = None) -> list[Finding]:
     """Errors and warnings by address; one for each kind, register and instruction at risk."""
-    program = Program(code, latencies)
+    program = TimedCode(code, latencies)
     findings: dict[tuple[int, str, str | None], Finding] = {}
     for finding in (*_short_gaps(program), *_missing_waits(program), *broken_rules(program)):
         findings.setdefault((finding.address, finding.kind, finding.register), finding)
     return sorted(findings.values(), key=lambda finding: finding.address)
 
 
-def _short_gaps(program: Program) -> Iterator[Finding]:
+def _short_gaps(program: TimedCode) -> Iterator[Finding]:
     worst: dict[tuple[int, int], tuple[int, Dependence]] = {}
     for found in dependences(program, cycles_of(program)):
         missing = latency_of(program, found).least - found.gap
@@ -42,7 +43,7 @@ def _short_gaps(program: Program) -> Iterator[Finding]:
         yield _gap_finding(program, found, missing)
 
 
-def _gap_finding(program: Program, found: Dependence, missing: int) -> Finding:
+def _gap_finding(program: TimedCode, found: Dependence, missing: int) -> Finding:
     first, last = found.path[0], found.path[-1]
     kind, later_does, earlier_does = _HAZARDS[found.cell.hazard]
     least, _, source = latency_of(program, found)
@@ -61,7 +62,7 @@ def _gap_finding(program: Program, found: Dependence, missing: int) -> Finding:
     return program.finding(severity, kind, found.second, message, first, register)
 
 
-def _missing_waits(program: Program) -> Iterator[Finding]:
+def _missing_waits(program: TimedCode) -> Iterator[Finding]:
     tracer = Tracer(program)
     for first, effects in enumerate(program.effects):
         if effects.unit.timing != "fixed":
@@ -71,16 +72,16 @@ def _missing_waits(program: Program) -> Iterator[Finding]:
                         yield _wait_finding(program, conflict, tracer.scoreboard_for(conflict))
 
 
-def _is_long_done(program: Program, conflict: Conflict) -> bool:
+def _is_long_done(program: TimedCode, conflict: Conflict) -> bool:
     unit = program.effects[conflict.first].unit
     bound = unit.own_bound if program.effects[conflict.second].unit is unit else unit.bound
     return bound is not None and conflict.second not in least_gaps(program, conflict.first, bound)
 
 
-def _wait_finding(program: Program, conflict: Conflict, scoreboard: int | None) -> Finding:
+def _wait_finding(program: TimedCode, conflict: Conflict, scoreboard: int | None) -> Finding:
     kind, later_does, earlier_does = _HAZARDS[conflict.hazard]
     register = lowest_register(conflict.mask)
-    if conflict.second in program.handovers:
+    if conflict.second in program.graph.handovers:
         later_does = "goes to code that may use"
     message = (
         f"{program.quote(conflict.second)} {later_does} {register} while "
@@ -91,7 +92,7 @@ def _wait_finding(program: Program, conflict: Conflict, scoreboard: int | None) 
     return program.finding(severity, kind, conflict.second, message, conflict.first, register)
 
 
-def _mend_wait(program: Program, conflict: Conflict, scoreboard: int | None) -> str:
+def _mend_wait(program: TimedCode, conflict: Conflict, scoreboard: int | None) -> str:
     first, second, previous = (
         f"{index * WORD_BYTES:#06x}"
         for index in (conflict.first, conflict.second, conflict.previous)
@@ -107,6 +108,6 @@ def _mend_wait(program: Program, conflict: Conflict, scoreboard: int | None) -> 
     return f"set a {kind} scoreboard at {first}, and wait for it at {second}"
 
 
-def _severity(program: Program, *indices: int) -> Severity:
+def _severity(program: TimedCode, *indices: int) -> Severity:
     is_guess = any(program.effects[index].unit.timing == "unknown" for index in indices)
     return "warning" if is_guess else "error"

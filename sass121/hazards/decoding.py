@@ -5,21 +5,17 @@ from functools import lru_cache
 from sass121.bits import WORD_MASK
 from sass121.codec import Codec
 from sass121.errors import InstructionError
+from sass121.flow.step import unknown_step
+from sass121.flow.words import plain
 from sass121.hazards.effects import Effects, effects_of
 from sass121.hazards.latencies import Model
-from sass121.isa.control import CONTROL_MASK, REUSE_MASK, Control
+from sass121.isa.control import CONTROL_MASK, REUSE_MASK
 from sass121.isa.model import OPCODE_FIELD, REGISTER_FILES, Form, Number
 
 _MAX_REMEMBERED = 1 << 17
 _TIMELESS = WORD_MASK & ~(CONTROL_MASK | REUSE_MASK)
-_PLAIN_CONTROL = Control(yields=False, stall=1).bits  # legal on every form
 # Their numbers choose predicates, scoreboards or a register count.
 _WITH_TELLING_NUMBERS = {"DEPBAR", "P2R", "R2P", "UP2UR", "UR2UP", "USETMAXREG", "WARPGROUP"}
-
-
-def plain(word: int) -> int:
-    """The word with control bits that decode, whatever its own are."""
-    return word & _TIMELESS | _PLAIN_CONTROL
 
 
 class EffectsDecoder:
@@ -47,7 +43,7 @@ class EffectsDecoder:
         try:
             effects = effects_of(self._codec.decode(plain(key)), self._model)
         except InstructionError:
-            effects = Effects(self._model.units.unknown)
+            effects = Effects(self._model.units.unknown, unknown_step(key))
         self._known[key] = effects
         return effects
 

@@ -5,27 +5,19 @@ from functools import lru_cache
 from typing import NamedTuple
 
 from sass121.codec.instruction import Instruction, Register
+from sass121.flow import Step, step_of
+from sass121.flow.registers import ALL_REGISTERS, WARP_WIDE, mask_of
 from sass121.hazards.latencies import GUARD, Model
 from sass121.hazards.units import Unit
 from sass121.isa.control import SCOREBOARDS
-from sass121.isa.model import Form
+from sass121.isa.model import Form, Number
 
 # Convergence barriers have a scoreboard of their own in hardware, and so no place here.
-_FIRST_BIT = {"P": 0, "UP": 8, "R": 16, "UR": 336}
-GENERAL_REGISTERS = (1 << _FIRST_BIT["UR"]) - (1 << _FIRST_BIT["R"])
-UNIFORM_REGISTERS = (1 << 256) - 1 << _FIRST_BIT["UR"]
-ALL_REGISTERS = (1 << _FIRST_BIT["UR"] + 256) - 1
-_UNIFORM = UNIFORM_REGISTERS | 0xFF << _FIRST_BIT["UP"]
+_TIMED_FILES = ("R", "UR", "P", "UP")
 _EVEN = ALL_REGISTERS // 3
 GROUP_COUNTER = SCOREBOARDS  # gsb0 is counted as one more scoreboard
+_GROUP_NAME = "gsb0"
 _ACCUMULATOR = 2  # among the general registers that a tensor instruction reads
-_TRANSFERS = {
-    **dict.fromkeys(("BRA", "BRX", "BRXU", "JMP", "JMX", "JMXU"), "jump"),
-    **dict.fromkeys(("EXIT", "KILL"), "end"),
-    "CALL": "call",
-    "RET": "return",
-}
-_BRANCH_CONDITIONS = {"DIV", "CONV"}
 
 
 class Access(NamedTuple):
@@ -47,6 +39,7 @@ class Drain(NamedTuple):
 @dataclass(slots=True)
 class Effects:
     unit: Unit
+    step: Step
     form: Form | None = None  # None for a word that the tables do not know
     opcode: str = ""  # with its modifiers
     never_runs: bool = False  # `@!PT`
@@ -58,9 +51,6 @@ class Effects:
     early_writes: int = 0
     read_horizon: int = 0
     write_horizon: int = 0
-    transfer: str | None = None  # "jump", "call", "return" or "end"
-    falls_through: bool = True
-    is_indirect: bool = False
     drain: Drain | None = None
     ends_group: bool = False  # it counts on gsb0
     register_limit: int = 0  # the count that a USETMAXREG asks for
@@ -86,25 +76,11 @@ class Effects:
     @property
     def lasting_guard(self) -> int:
         """The guard, if it still tells afterwards which threads the instruction touched."""
-        is_warp_wide = self.writes & _UNIFORM and not abs(self.guard) & _UNIFORM
+        is_warp_wide = self.writes & WARP_WIDE and not abs(self.guard) & WARP_WIDE
         return 0 if is_warp_wide or self.writes & abs(self.guard) else self.guard
 
     def forbids(self, trait: str) -> bool:
         return self.form is not None and trait in self.form.traits
-
-
-def mask_of(register: Register) -> int:
-    return (1 << register.span) - 1 << _FIRST_BIT[register.file] + register.number
-
-
-def highest_register(mask: int) -> str:
-    bit = mask.bit_length() - 1
-    file = [file for file, first in _FIRST_BIT.items() if first <= bit][-1]
-    return f"{file}{bit - _FIRST_BIT[file]}"
-
-
-def lowest_register(mask: int) -> str:
-    return highest_register(mask & -mask)
 
 
 def banks_of(mask: int) -> int:
@@ -112,14 +88,12 @@ def banks_of(mask: int) -> int:
     return bool(mask & _EVEN) | bool(mask & ~_EVEN) << 1
 
 
-def general_registers_from(number: int) -> int:
-    return GENERAL_REGISTERS & -(1 << _FIRST_BIT["R"] + number)
-
-
 def effects_of(instruction: Instruction, model: Model) -> Effects:
     mnemonic, modifiers, guard = instruction.mnemonic, instruction.modifiers, instruction.guard
     unit = model.units.find(mnemonic, modifiers)
-    effects = Effects(unit, instruction.form, ".".join((mnemonic, *modifiers)))
+    effects = Effects(
+        unit, step_of(instruction), instruction.form, ".".join((mnemonic, *modifiers))
+    )
     (predicate,) = guard.registers
     if predicate.is_constant and guard.inverted:
         effects.never_runs = True
@@ -128,14 +102,12 @@ def effects_of(instruction: Instruction, model: Model) -> Effects:
         effects.guard = -mask_of(predicate) if guard.inverted else mask_of(predicate)
         effects.add(Access(mask_of(predicate), predicate.file, GUARD, False, 0))
     _add_operands(effects, instruction, model)
-    if mnemonic in _TRANSFERS or (mnemonic == "BPT" and "TRAP" in modifiers):
-        _describe_transfer(effects, instruction)
-    elif mnemonic == "DEPBAR" or "DEPBAR" in modifiers:
+    if mnemonic == "DEPBAR" or "DEPBAR" in modifiers:
         effects.drain = None if effects.guard else _drain_of(instruction)
     elif mnemonic == "USETMAXREG":
         effects.register_limit = instruction.operands[-1].value
     elif unit.timing == "group":
-        effects.ends_group = instruction.text.endswith("gsb0")
+        effects.ends_group = any(op.name == _GROUP_NAME for op in instruction.operands)
     return effects
 
 
@@ -149,9 +121,9 @@ def _add_operands(effects: Effects, instruction: Instruction, model: Model) -> N
                 sources += 1
             elif operand.kind == "constant":
                 part = ".bank"
-            elif operand.text.startswith("desc"):
+            elif operand.name == "desc":
                 part = ".desc"
-            if register.is_constant or register.file not in _FIRST_BIT:
+            if register.is_constant or register.file not in _TIMED_FILES:
                 continue
             for access in _accesses(register, unit.name, part, model):
                 effects.add(access)
@@ -180,32 +152,15 @@ def _accesses(register: Register, unit_name: str, part: str, model: Model) -> tu
     )
 
 
-def _describe_transfer(effects: Effects, instruction: Instruction) -> None:
-    effects.transfer = _TRANSFERS.get(instruction.mnemonic, "end")
-    conditions = [
-        operand
-        for operand in instruction.operands
-        for register in operand.registers
-        if register.file in ("P", "UP") and (operand.inverted or not register.is_constant)
-    ]
-    is_conditional = conditions or _BRANCH_CONDITIONS.intersection(instruction.modifiers)
-    effects.falls_through = bool(effects.guard or is_conditional)
-    effects.is_indirect = instruction.mnemonic != "BRA" and any(
-        register.file in ("R", "UR") for op in instruction.operands for register in op.registers
-    )
-
-
 def _drain_of(instruction: Instruction) -> Drain:
     """DEPBAR and WARPGROUP.DEPBAR: `SB1, 0x2` lets two stay in flight, and `{3,0}` none."""
     counter, allowed, emptied = 0, None, 0
-    for operand in instruction.operands:
-        if not operand.is_shown:
-            continue
-        if operand.text.startswith("{"):
-            emptied = sum(1 << int(digit) for digit in operand.text if digit.isdigit())
-        elif operand.text.startswith("SB"):
-            counter = int(operand.text[2:])
-        elif operand.text == "gsb0":
+    for operand, term in zip(instruction.operands, instruction.form.operands, strict=True):
+        if isinstance(term.core, Number) and term.core.kind == "set":
+            emptied = operand.value
+        elif operand.registers and operand.registers[0].file == "SB":
+            counter = operand.registers[0].number
+        elif operand.name == _GROUP_NAME:
             counter = GROUP_COUNTER
         elif operand.kind == "integer":
             allowed = operand.value

@@ -10,8 +10,10 @@ from dataclasses import replace
 from functools import cached_property
 from typing import NamedTuple
 
-from sass121.hazards.effects import ALL_REGISTERS, GROUP_COUNTER, Drain, Effects
-from sass121.hazards.program import OUTSIDE, Calls, Program
+from sass121.flow import OUTSIDE, Calls
+from sass121.flow.registers import ALL_REGISTERS
+from sass121.hazards.effects import GROUP_COUNTER, Drain, Effects
+from sass121.hazards.timed_code import TimedCode
 from sass121.isa.control import SCOREBOARDS
 
 # A scoreboard rises a cycle after its instruction issues, so the very next cycle cannot see it.
@@ -45,10 +47,10 @@ class _State(NamedTuple):
 class Tracer:
     """Reads the program's control bits as they are at each call."""
 
-    def __init__(self, program: Program) -> None:
+    def __init__(self, program: TimedCode) -> None:
         self.program = program
         self.effects = list(program.effects)
-        for index in program.handovers:
+        for index in program.graph.handovers:
             # Code that we cannot see may do anything to any register.
             self.effects[index] = replace(self.effects[index], writes=ALL_REGISTERS)
         drains = [effects.drain for effects in program.effects if effects.drain]
@@ -117,8 +119,8 @@ class Tracer:
                 cover, counts = cover | added, self._count(counts, added)
             if guard and later.writes & abs(guard):
                 guard = 0
-            if later.transfer:
-                for step, deeper in program.successors(index, calls, guard):
+            if later.step.transfer:
+                for step, deeper in program.graph.successors(index, calls, guard):
                     if step != OUTSIDE:
                         yield _State(step, index, live, cover, 0, counts, guard, deeper)
                 return
@@ -163,10 +165,10 @@ class Tracer:
             written[index] = written[index + 1] | effects.writes
             touched[index] = touched[index + 1] | effects.writes | effects.reads
             earliest[index] = min(earliest[index + 1], index)
-            if effects.transfer == "return":
+            if effects.step.transfer == "return" or index in program.graph.anywhere:
                 earliest[index] = 0
-            elif effects.transfer:
-                targets = program.targets.get(index, ())
+            elif effects.step.transfer:
+                targets = program.graph.targets.get(index, ())
                 earliest[index] = min([earliest[index], *(t for t in targets if t != OUTSIDE)])
         for index in range(program.size):
             earliest[index] = earliest[earliest[index]]

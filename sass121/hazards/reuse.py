@@ -7,15 +7,16 @@ bank. The next read through that entry takes the kept value, if it names the sam
 from collections.abc import Iterator
 
 from sass121.bits import WORD_BYTES
+from sass121.flow.registers import lowest_register
 from sass121.hazards.code import Finding
-from sass121.hazards.effects import banks_of, lowest_register
-from sass121.hazards.program import Program
+from sass121.hazards.effects import banks_of
+from sass121.hazards.timed_code import TimedCode
 from sass121.isa.control import REUSE_MASK
 
 _REACH = 256  # instructions; far more than any kept value lasts
 
 
-def wrong_reuse(program: Program) -> Iterator[Finding]:
+def wrong_reuse(program: TimedCode) -> Iterator[Finding]:
     for index, word in enumerate(program.code.words):
         if word & REUSE_MASK:
             for bit, mask in program.effects[index].reuse_slots:
@@ -23,13 +24,13 @@ def wrong_reuse(program: Program) -> Iterator[Finding]:
                     yield finding
 
 
-def _judge(program: Program, first: int, bit: int, mask: int) -> Finding | None:
+def _judge(program: TimedCode, first: int, bit: int, mask: int) -> Finding | None:
     if program.controls[first].yields:
         return _useless(program, first, mask, "but yields, which loses the value")
     writer, may_last = None, True
     for index in range(first, min(first + _REACH, program.size - 1)):
         effects = program.effects[index]
-        if effects.transfer:
+        if effects.step.transfer:
             break
         writer = index if effects.writes & mask else writer
         may_last &= not program.controls[index].yields
@@ -42,13 +43,13 @@ def _judge(program: Program, first: int, bit: int, mask: int) -> Finding | None:
     return _useless(program, first, mask, "but nothing reads it in that slot before a branch")
 
 
-def _useless(program: Program, index: int, mask: int, reason: str) -> Finding:
+def _useless(program: TimedCode, index: int, mask: int, reason: str) -> Finding:
     register = lowest_register(mask)
     message = f"{program.quote(index)} flags {register} for reuse {reason}: drop .reuse"
     return program.finding("warning", "reuse", index, message, register=register)
 
 
-def _stale(program: Program, first: int, mask: int, writer: int, reader: int) -> Finding:
+def _stale(program: TimedCode, first: int, mask: int, writer: int, reader: int) -> Finding:
     register = lowest_register(mask & program.effects[writer].writes)
     message = (
         f"{program.quote(reader)} may take {register} from the reuse cache, which holds its value "

@@ -4,15 +4,16 @@ from collections.abc import Iterator
 
 from sass121.bits import WORD_BYTES
 from sass121.codec.rules import control_fault, has_legal_reuse, scoreboard_fault
+from sass121.flow.registers import general_registers_from, highest_register
 from sass121.hazards.code import Finding
-from sass121.hazards.effects import Effects, alignment_of, general_registers_from, highest_register
-from sass121.hazards.program import Program
+from sass121.hazards.effects import Effects, alignment_of
 from sass121.hazards.reuse import wrong_reuse
+from sass121.hazards.timed_code import TimedCode
 from sass121.isa.control import CONTROL_SHIFT, REUSE_MASK
 from sass121.isa.targets import RESERVED_REGISTERS
 
 
-def broken_rules(program: Program) -> Iterator[Finding]:
+def broken_rules(program: TimedCode) -> Iterator[Finding]:
     for index, effects in enumerate(program.effects):
         if not effects.opcode:
             message = f"{program.quote(index)} is not in the tables, so it was not checked"
@@ -25,7 +26,7 @@ def broken_rules(program: Program) -> Iterator[Finding]:
     yield from _ways_out(program)
 
 
-def _misaligned(program: Program, index: int, effects: Effects) -> Iterator[Finding]:
+def _misaligned(program: TimedCode, index: int, effects: Effects) -> Iterator[Finding]:
     for register in effects.misaligned:
         name = f"{register.file}{register.number}"
         message = (
@@ -35,7 +36,7 @@ def _misaligned(program: Program, index: int, effects: Effects) -> Iterator[Find
         yield program.finding("error", "misaligned", index, message, register=name)
 
 
-def _beyond_count(program: Program) -> Iterator[Finding]:
+def _beyond_count(program: TimedCode) -> Iterator[Finding]:
     if program.code.registers is None:
         return
     declared = max([program.code.registers, *(each.register_limit for each in program.effects)])
@@ -51,7 +52,7 @@ def _beyond_count(program: Program) -> Iterator[Finding]:
             yield program.finding("error", "register-count", index, message, register=name)
 
 
-def _illegal_controls(program: Program) -> Iterator[Finding]:
+def _illegal_controls(program: TimedCode) -> Iterator[Finding]:
     legal = set()
     for index, word in enumerate(program.code.words):
         form = program.effects[index].form
@@ -67,11 +68,12 @@ def _illegal_controls(program: Program) -> Iterator[Finding]:
             yield program.finding("error", "control", index, f"{program.quote(index)}: {fault}")
 
 
-def _ways_out(program: Program) -> Iterator[Finding]:
+def _ways_out(program: TimedCode) -> Iterator[Finding]:
     if program.code.fragment or not program.size:
         return
-    reached = program.reachable([*program.entries, *(target for _, target in program.calls())])
-    for index, address in program.stray_targets.items():
+    graph = program.graph
+    reached = graph.reachable([*graph.entries, *(target for _, target in graph.calls())], True)
+    for index, address in program.graph.stray_targets.items():
         if index in reached:
             message = (
                 f"{program.quote(index)} goes to {address:#x}, where no instruction starts: "
@@ -80,14 +82,14 @@ def _ways_out(program: Program) -> Iterator[Finding]:
             yield program.finding("error", "runs-off-end", index, message)
     for index in sorted(_last_instructions(program) & reached):
         # A call may never come back, and a word that we do not know may be an EXIT.
-        if program.effects[index].transfer != "call" and program.effects[index].opcode:
+        if program.effects[index].step.transfer != "call" and program.effects[index].opcode:
             message = f"the code runs off its end after {program.quote(index)}: add an EXIT"
             yield program.finding("error", "runs-off-end", index, message)
 
 
-def _last_instructions(program: Program) -> set[int]:
+def _last_instructions(program: TimedCode) -> set[int]:
     """Those that run into a subroutine or the padding, or jump to the padding."""
     end, effects = program.padding, program.effects
-    before = {start - 1 for start in (end, *program.entries) if start}
-    jumps = {index for index, targets in program.targets.items() if targets == [end]}
-    return {index for index in before if effects[index].falls_through} | jumps - {end}
+    before = {start - 1 for start in (end, *program.graph.entries) if start}
+    jumps = {index for index, targets in program.graph.targets.items() if targets == [end]}
+    return {index for index in before if effects[index].step.falls_through} | jumps - {end}

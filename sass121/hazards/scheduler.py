@@ -9,9 +9,9 @@ from sass121.hazards.checker import check
 from sass121.hazards.code import Code
 from sass121.hazards.measured import Measured
 from sass121.hazards.pending import SCOREBOARD_DELAY
-from sass121.hazards.program import Program
 from sass121.hazards.scoreboards import assign_scoreboards, raised_by
 from sass121.hazards.timed import DRAINED, cycles_of, dependences, latency_of
+from sass121.hazards.timed_code import TimedCode
 from sass121.isa.control import MAX_STALL, NO_YIELD_BIT, REUSE_MASK, STALLS_WITHOUT_YIELD, Control
 
 _LONGEST_WITH_REUSE = STALLS_WITHOUT_YIELD[-1]
@@ -27,7 +27,7 @@ def schedule(
     Words that the tables do not know are kept too. What is kept may leave a hazard that no other
     instruction can mend, so the result is worth a `check`.
     """
-    program = Program(code, latencies)
+    program = TimedCode(code, latencies)
     kept = set(keep)
     free = {n for n, effects in enumerate(program.effects) if effects.opcode and n not in kept}
     for index in free:
@@ -62,11 +62,11 @@ def reschedule(code: Code, latencies: Measured | None = None) -> list[int]:
     return words
 
 
-def _least_cycles(program: Program, index: int) -> int:
+def _least_cycles(program: TimedCode, index: int) -> int:
     effects, control = program.effects[index], program.controls[index]
     if index >= program.padding:
         return DRAINED
-    if index in program.exits:
+    if index in program.graph.exits:
         return MAX_STALL if program.longest_horizon <= MAX_STALL + 1 else DRAINED
     cycles = effects.unit.stall or DRAINED
     if index + 1 == program.size:
@@ -78,7 +78,7 @@ def _least_cycles(program: Program, index: int) -> int:
     return max(cycles, following.unit.after)
 
 
-def _lengthen_stalls(program: Program, free: set[int], cycles: list[int]) -> bool:
+def _lengthen_stalls(program: TimedCode, free: set[int], cycles: list[int]) -> bool:
     """Mend each short gap as late as can be, where the cycles also serve the most other pairs."""
     short = [
         (found.second <= found.path[-1], found.second, need, found.path)
@@ -95,7 +95,7 @@ def _lengthen_stalls(program: Program, free: set[int], cycles: list[int]) -> boo
     return changed
 
 
-def _spread(program: Program, cycles: list[int], places: list[int], missing: int) -> None:
+def _spread(program: TimedCode, cycles: list[int], places: list[int], missing: int) -> None:
     if missing > sum(MAX_STALL - cycles[index] for index in places):
         cycles[places[0]] = DRAINED
         return
@@ -107,11 +107,11 @@ def _spread(program: Program, cycles: list[int], places: list[int], missing: int
             missing -= added
 
 
-def _reuses(program: Program, index: int) -> bool:
+def _reuses(program: TimedCode, index: int) -> bool:
     return bool(program.code.words[index] & REUSE_MASK)
 
 
-def _with_stall(program: Program, index: int, cycles: int) -> int:
+def _with_stall(program: TimedCode, index: int, cycles: int) -> int:
     effects, word = program.effects[index], program.code.words[index]
     stall = 0 if cycles == DRAINED else cycles
     is_arithmetic = effects.unit.timing == "fixed" and effects.unit.stall == 1

@@ -5,15 +5,15 @@ from functools import reduce
 from operator import and_, or_
 
 from sass121.bits import set_bits
-from sass121.hazards.effects import ALL_REGISTERS, UNIFORM_REGISTERS
+from sass121.flow.registers import ALL_REGISTERS, UNIFORM_REGISTERS
 from sass121.hazards.pending import Conflict, Tracer
-from sass121.hazards.program import Program
+from sass121.hazards.timed_code import TimedCode
 from sass121.isa.control import SCOREBOARDS, Control
 
 _ALL = (1 << SCOREBOARDS) - 1
 
 
-def assign_scoreboards(program: Program, free: set[int]) -> None:
+def assign_scoreboards(program: TimedCode, free: set[int]) -> None:
     """Fill in the scoreboards and wait masks of the instructions in `free`, which have none."""
     assignment = _Assignment(program, free)
     for index, effects in enumerate(program.effects):
@@ -30,7 +30,7 @@ def raised_by(control: Control) -> int:
 
 
 class _Assignment:
-    def __init__(self, program: Program, free: set[int]) -> None:
+    def __init__(self, program: TimedCode, free: set[int]) -> None:
         self._program = program
         self._controls = program.controls
         self._free = free
@@ -41,7 +41,7 @@ class _Assignment:
             if effects.unit.joins:
                 reads = effects.reads | UNIFORM_REGISTERS
                 self._tracer.effects[index] = replace(effects, reads=reads)
-        for index in program.exits & self._waiters:
+        for index in program.graph.exits & self._waiters:
             # All is waited for here, so no path needs following into every guessed target.
             self._tracer.effects[index] = replace(self._tracer.effects[index], writes=ALL_REGISTERS)
         self._group = _group_scoreboard(program)
@@ -66,7 +66,9 @@ class _Assignment:
         results_due = index + 1 if signals == "W" else self._deadline(index, readers)
         sources_due = index + 1 if signals == "R" else self._deadline(index, overwriters)
         has_results = effects.writes or effects.unit.counted or signals == "W"
-        has_sources = overwriters or signals == "R" or (effects.late_reads and self._program.exits)
+        has_sources = (
+            overwriters or signals == "R" or (effects.late_reads and self._program.graph.exits)
+        )
         read = write = None
         if has_results and not effects.forbids("nowrite"):
             write = self._choose(index, results_due, readers)
@@ -119,7 +121,7 @@ class _Assignment:
             return conflict.second
         index = conflict.previous
         while index not in self._waiters and index != conflict.first:
-            if index == 0 or not self._program.effects[index - 1].falls_through:
+            if index == 0 or not self._program.effects[index - 1].step.falls_through:
                 break
             index -= 1
         return conflict.second if index == conflict.first else index
@@ -128,10 +130,10 @@ class _Assignment:
         """Fences wait for all that is in flight, and so do both sides of a call to other code."""
         program = self._program
         used = reduce(or_, map(raised_by, set(self._controls)), 0)
-        for index in program.exits:
+        for index in program.graph.exits:
             self._wait(index, used)
-        for index in program.handovers:
-            self._wait(index + 1 if program.effects[index].transfer == "call" else 0, _ALL)
+        for index in program.graph.handovers:
+            self._wait(index + 1 if program.effects[index].step.transfer == "call" else 0, _ALL)
         if self._group is not None:
             used &= ~(1 << self._group)
         for index, effects in enumerate(program.effects):
@@ -144,7 +146,7 @@ class _Assignment:
             self._controls[index] = control._replace(wait_mask=control.wait_mask | mask)
 
 
-def _group_scoreboard(program: Program) -> int | None:
+def _group_scoreboard(program: TimedCode) -> int | None:
     """Groups of asynchronous copies count on the lowest scoreboard that a DEPBAR counts."""
     if not any(effects.unit.commits for effects in program.effects):
         return None

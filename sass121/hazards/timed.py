@@ -4,10 +4,11 @@ from collections.abc import Iterator, Sequence
 from heapq import heappop, heappush
 from typing import NamedTuple
 
+from sass121.flow import OUTSIDE, Calls
 from sass121.hazards.effects import Effects
 from sass121.hazards.latencies import GUARD, Cell, Latency
 from sass121.hazards.measured import MAX_CYCLES
-from sass121.hazards.program import OUTSIDE, Calls, Program
+from sass121.hazards.timed_code import TimedCode
 
 # A stall of 0 holds the warp until the pipelines are empty, which outlasts every fixed latency.
 DRAINED = MAX_CYCLES
@@ -21,11 +22,11 @@ class Dependence(NamedTuple):
     gap: int
 
 
-def cycles_of(program: Program) -> list[int]:
+def cycles_of(program: TimedCode) -> list[int]:
     return [control.stall or DRAINED for control in program.controls]
 
 
-def dependences(program: Program, cycles: Sequence[int]) -> Iterator[Dependence]:
+def dependences(program: TimedCode, cycles: Sequence[int]) -> Iterator[Dependence]:
     """Every pair that is close enough for its gap to matter, when each takes so many cycles."""
     rows = program.measured.rows if program.measured else ()
     longest_measured = max((row.cycles for row in rows), default=0)
@@ -36,7 +37,7 @@ def dependences(program: Program, cycles: Sequence[int]) -> Iterator[Dependence]
 
 
 def _follow(
-    program: Program, cycles: Sequence[int], first: int, horizon: int
+    program: TimedCode, cycles: Sequence[int], first: int, horizon: int
 ) -> Iterator[Dependence]:
     every, size = program.effects, program.size
     earlier = every[first]
@@ -44,7 +45,7 @@ def _follow(
     guard = earlier.guard and earlier.lasting_guard
     paths: list[tuple[int, int, int, int, Calls, tuple[int, ...]]] = [
         (index, cycles[first], earlier.writes, guard, calls, (first,))
-        for index, calls in program.successors(first)
+        for index, calls in program.graph.successors(first)
     ]
     while paths:
         index, gap, written, guard, calls, path = paths.pop()
@@ -62,8 +63,8 @@ def _follow(
                 guard = 0
             gap += cycles[index]
             path += (index,)
-            if later.transfer:
-                for step, deeper in program.successors(index, calls, guard):
+            if later.step.transfer:
+                for step, deeper in program.graph.successors(index, calls, guard):
                     if (state := (step, gap, written, guard, deeper)) not in seen:
                         seen.add(state)
                         paths.append((*state, path))
@@ -84,21 +85,21 @@ def _cells(earlier: Effects, later: Effects, shared: int, written: int) -> list[
     return found
 
 
-def least_gaps(program: Program, first: int, limit: int) -> dict[int, int]:
+def least_gaps(program: TimedCode, first: int, limit: int) -> dict[int, int]:
     """The fewest cycles from an instruction to each that can follow it within `limit`."""
     gaps: dict[int, int] = {}
     queue = [(0, first)]
     while queue:
         gap, index = heappop(queue)
         gap += program.controls[index].stall or DRAINED
-        for step, _ in program.successors(index) if gap < limit else ():
+        for step, _ in program.graph.successors(index) if gap < limit else ():
             if step != OUTSIDE and gap < gaps.get(step, limit):
                 gaps[step] = gap
                 heappush(queue, (gap, step))
     return gaps
 
 
-def latency_of(program: Program, dependence: Dependence) -> Latency:
+def latency_of(program: TimedCode, dependence: Dependence) -> Latency:
     cell, measured = dependence.cell, program.measured
     if measured and cell.hazard == "raw" and cell.second != GUARD:
         writer, reader = program.effects[dependence.path[0]], program.effects[dependence.second]

@@ -16,7 +16,21 @@ NO_BITS = BitField([])
 REGISTER_FILES = ("R", "UR", "P", "UP", "B", "SB")
 CONSTANT_REGISTERS = {"R": "RZ", "UR": "URZ", "P": "PT", "UP": "UPT"}
 INTEGER_KINDS = ("u", "s", "rel", "set")
+FLOW_TRAITS = (
+    "jump",
+    "call",
+    "return",
+    "end",  # the thread stops
+    "straight",  # it goes on to the next instruction, though it has a target or a branch's opcode
+    "conditional",  # it may fall through even with no predicate
+    "warpwide",  # threads whose guard is false may be taken along
+    "based",  # it adds a register to a base, which is printed as a distance from the next word
+    "absolute",  # it takes or gives a whole address, not an offset in its section
+    "move",  # it copies its source, which may be a return address
+    "spill",  # it saves a register, which may hold a return address
+)
 TRAITS = (
+    *FLOW_TRAITS,
     "noread",  # it cannot set a read scoreboard
     "nowrite",  # it cannot set a write scoreboard
     "nowait",  # it cannot wait on scoreboards

@@ -8,7 +8,7 @@ from typing import NamedTuple
 
 from sass121.errors import Diagnostic, SassError, SourceError
 from sass121.files import read_text
-from sass121.isa.model import Alias, Form
+from sass121.isa.model import FLOW_TRAITS, Alias, Form
 from sass121.isa.reader import Reader, read_alias, read_opcode
 from sass121.isa.targets import TABLE_TAGS, get_target
 from sass121.isa.writer import Writer
@@ -54,6 +54,7 @@ class Table:
         self.aliases: list[Alias] = []
         self.entries: dict[str, list[Entry]] = defaultdict(list)  # by mnemonic
         self._by_opcode: dict[int, list[Entry]] = defaultdict(list)
+        self._flow: dict[str, list[tuple[list[str], str]]] = defaultdict(list)  # by mnemonic
         self._enums: dict[str, str] = {}
         self._slots: dict[str, str] = {}
         self._readers: dict[str, Reader] = {}
@@ -81,6 +82,12 @@ class Table:
             except SassError as error:
                 raise _at(entry.file, entry.number, entry.line, error) from None
         return self._forms[entry]
+
+    def flow_traits(self, form: Form, modifiers: Sequence[str]) -> frozenset[str]:
+        """Those on the form's `op` line, and those that any file's `flow` lines give its name."""
+        named = self._flow.get(form.mnemonic, ())
+        found = (trait for needed, trait in named if all(name in modifiers for name in needed))
+        return form.traits.intersection(FLOW_TRAITS).union(found)
 
     def writer(self) -> Writer:
         """A writer that uses this table's names for enumerations and slots."""
@@ -139,10 +146,17 @@ class Table:
                 _define(enums, name, values)
             case ["slot", name, "=", *term] if term:
                 _define(slots, name, term)
+            case ["flow", trait, *names] if names:
+                if trait not in FLOW_TRAITS:
+                    raise SassError(f"{trait!r} is none of {', '.join(FLOW_TRAITS)}")
+                for mnemonic, *modifiers in (name.split(".") for name in names):
+                    self._flow[mnemonic].append((modifiers, trait))
             case ["alias", *_]:
                 self.aliases.append(read_alias(" ".join(words)))
             case _:
-                raise SassError("expected format, enum, slot, alias, op, or a form under an op")
+                raise SassError(
+                    "expected format, enum, slot, alias, flow, op, or a form under an op"
+                )
 
 
 def _define(names: dict[str, str], name: str, words: Sequence[str]) -> None:

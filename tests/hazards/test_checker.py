@@ -210,7 +210,30 @@ def test_jump_tables():
     listing = f"W0 | {LOAD}\nBRX R8 -0x20\nEXIT\nMOV R1, R0"
     assert found(listing, jumps={0x10: [0x20]}) == []
     assert found(listing, jumps={0x10: [0x20, 0x30]}) == [(RAW, "R0", 3, 0)]
-    assert found(listing) == [(RAW, "R0", 3, 0)]
+    assert found(listing) == [(WAW, "R0", 0, 0), (RAW, "R0", 3, 0)]  # it may go anywhere
+
+
+def test_a_branch_with_no_table_may_land_amid_other_code():
+    listing = f"W0 | {LOAD}\nBRX R8 -0x20\nB0 | MOV R5, R0\nMOV R1, R0\nEXIT"
+    assert (RAW, "R0", 3, 0) in found(listing)
+
+
+def test_a_warp_wide_branch_takes_threads_of_the_opposite_guard_along():
+    listing = f"W0 | @P0 {LOAD}\n@!P0 {{}} `(all)\nB0 | EXIT\nall: MOV R1, R0"
+    assert found(listing.format("BRA")) == []
+    assert found(listing.format("BRA.U.ANY")) == [(RAW, "R0", 3, 0)]
+
+
+def test_a_return_goes_where_its_register_points():
+    listing = f"""
+        MOV R20, 0x50
+        CALL.REL.NOINC `(callee)
+        EXIT
+        callee: W0 | {LOAD}
+        RET.REL.NODEC R20 0x0
+        MOV R1, R0
+    """
+    assert found(listing) == [(RAW, "R0", 5, 3)]
 
 
 def test_reuse_flags():

@@ -11,8 +11,9 @@ from sass121.asm.language.uses import ALLOCATABLE, Use, first_free
 from sass121.asm.language.values import Part, Variable, describe
 from sass121.bits import WORD_BYTES
 from sass121.errors import Diagnostic, SourceError
+from sass121.flow import OUTSIDE
 from sass121.hazards.code import Code
-from sass121.hazards.program import OUTSIDE, Program
+from sass121.hazards.timed_code import TimedCode
 from sass121.isa.targets import RESERVED_REGISTERS, Target
 
 # Memory instructions read their registers late, and whatever overwrites one must wait for that.
@@ -39,7 +40,7 @@ class _Allocation:
         self._kernel = kernel
         self._uses = uses
         self._labels = [address // WORD_BYTES for address in draft.labels.values()]
-        self._program = Program(Code(draft.words, target.name, fragment=True))
+        self._program = TimedCode(Code(draft.words, target.name, fragment=True))
         self._first_use: dict[Variable, int] = {}
         for index, statement in enumerate(kernel.instructions):
             for part in statement.parts:
@@ -63,7 +64,7 @@ class _Allocation:
         return numbers
 
     def _colour_file(self, file: str, conflicts: _Conflicts, eased: _Conflicts) -> Numbers:
-        if file in _WARP_WIDE and self._program.targets:
+        if file in _WARP_WIDE and self._program.graph.targets:
             return self._colour(file, None)
         # Prefixes and warp-group instructions count on a register being no other name's.
         is_delicate = any(statement.has_prefix for statement in self._kernel.instructions) or any(
@@ -129,11 +130,11 @@ class _Allocation:
         return rests
 
     def _successors(self, index: int) -> tuple[int, ...]:
-        found = {successor for successor, _ in self._program.successors(index)}
+        found = {successor for successor, _ in self._program.graph.successors(index)}
         effects = self._program.effects[index]
-        if effects.is_indirect and effects.transfer != "return":
+        if effects.step.is_indirect and effects.step.transfer != "return":
             found.update(self._labels)
-        if effects.transfer == "call" and OUTSIDE in found:
+        if effects.step.transfer == "call" and OUTSIDE in found:
             found.add(index + 1)
         return tuple(sorted(n for n in found if 0 <= n < len(self._uses)))
 

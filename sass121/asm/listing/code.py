@@ -8,12 +8,12 @@ from itertools import compress, count
 from sass121.asm.ahead import MIN_INSTRUCTIONS, working_ahead
 from sass121.asm.draft import END, START, is_block_shape, resource_limits
 from sass121.asm.parameters import describe
-from sass121.asm.references import find_references, may_hold_address
 from sass121.asm.resources import find_exits
 from sass121.bits import WORD_BYTES, format_word
 from sass121.codec import Codec
 from sass121.cubin import Function
 from sass121.errors import InstructionError
+from sass121.flow.references import find_references, may_hold_address
 from sass121.isa.model import OPCODE_FIELD
 from sass121.isa.targets import Target
 from sass121.syntax.directive import quote

@@ -8,12 +8,10 @@ from functools import cached_property, lru_cache
 from sass121.bits import WORD_BYTES
 from sass121.codec import Codec, Instruction
 from sass121.errors import InstructionError
+from sass121.flow.registers import GENERAL_REGISTERS
+from sass121.flow.step import Step, may_transfer, step_of
+from sass121.flow.words import decoded, immediate_of, loaded_number, plain, step_of_word
 
-# These add a register to a base. nvdisasm prints the base as a distance from the next word.
-BASED_BRANCHES = ("BRX", "BRXU")
-_ABSOLUTE_JUMPS = ("JMP", "JMX", "JMXU")
-FLOW_MNEMONICS = frozenset(("CALL", "RET", "LEPC", *BASED_BRANCHES, *_ABSOLUTE_JUMPS))
-_FLOW_OPCODE_MASK, _FLOW_OPCODES = 0x1E0, 0x140  # where all known control flow lies
 _LONGEST_TRACE = 400
 
 
@@ -37,16 +35,33 @@ class _Use(Enum):
 
 
 def may_hold_address(word: int, codec: Codec) -> bool:
-    if word & _FLOW_OPCODE_MASK == _FLOW_OPCODES:
-        mnemonic, distance = _flow_of(word, codec)
-        return distance is not None or mnemonic is None or mnemonic in FLOW_MNEMONICS
+    if may_transfer(word):
+        return _distance(word, codec) is not None or _is_intricate(plain(word), codec)
     return codec.target_of(word, 0) is not None
 
 
+def counts_from_next_word(word: int, codec: Codec) -> bool:
+    """Whether the last operand is a base that is printed as a distance, as that of BRX is."""
+    instruction = decoded(word, codec)
+    return bool(instruction and "based" in instruction.flow_traits and instruction.target is None)
+
+
 @lru_cache(maxsize=1 << 16)
-def _flow_of(word: int, codec: Codec) -> tuple[str | None, int | None]:
-    """The mnemonic, and the distance to the target."""
-    return codec.mnemonic_of(word), codec.target_of(word, 0)
+def _distance(word: int, codec: Codec) -> int | None:
+    return codec.target_of(word, 0)
+
+
+@lru_cache(maxsize=1 << 16)
+def _is_intricate(word: int, codec: Codec) -> bool:
+    """Whether it does more with addresses than name a target, as far as the tables can tell."""
+    instruction = decoded(word, codec)
+    if instruction is None:
+        return True
+    traits = instruction.flow_traits
+    if not traits.isdisjoint(("call", "return", "based", "absolute")):
+        return True
+    step = step_of(instruction)
+    return step.transfer == "jump" and (step.is_indirect or instruction.target is None)
 
 
 def find_references(
@@ -78,8 +93,9 @@ class _Finder:
         self.returns: list[int] = []
 
     def classify(self, index: int) -> None:
-        mnemonic, distance = _flow_of(self.words[index], self.codec)
-        if mnemonic is None or mnemonic in FLOW_MNEMONICS or distance is None:
+        word = self.words[index]
+        distance = _distance(word, self.codec)
+        if distance is None or _is_intricate(plain(word), self.codec):
             self._classify_flow(index)
         else:
             self._add_target(index, index * WORD_BYTES + distance)
@@ -94,7 +110,7 @@ class _Finder:
         )
         doubtful = passed + unclear if returned else passed or unclear
         if returned or len(doubtful) > 1:
-            doubtful = [load for load in doubtful if self._written(load) in self._return_registers]
+            doubtful = [n for n in doubtful if self._written(n) & self._return_registers]
         if len(doubtful) + bool(returned) == 1:
             self.found.return_addresses |= dict.fromkeys(returned + doubtful, value)
         else:
@@ -105,6 +121,9 @@ class _Finder:
             return self.codec.decode(self.words[index], index * WORD_BYTES)
         except InstructionError:
             return None
+
+    def _step(self, index: int) -> Step:
+        return step_of_word(plain(self.words[index]), self.codec)
 
     def _obstacle(self, index: int, problem: str) -> None:
         name = self.codec.mnemonic_of(self.words[index]) or "word"
@@ -120,24 +139,29 @@ class _Finder:
         instruction = self._decode(index)
         if instruction is None:
             return self._obstacle(index, "it is unknown, and may be a branch")
-        mnemonic, target = instruction.mnemonic, instruction.target
-        if mnemonic in BASED_BRANCHES:
+        traits, target = instruction.flow_traits, instruction.target
+        is_indirect = any(register.file in ("R", "UR") for register in instruction.registers)
+        if "based" in traits:
             self.found.indirect_branches.append(index)
             distance = instruction.operands[-1].value
             self._add_base(index, (index + 1) * WORD_BYTES + distance if target is None else target)
-        elif mnemonic in _ABSOLUTE_JUMPS or (mnemonic == "LEPC" and target is None):
-            self._obstacle(index, "it works with an absolute address")
         elif target is None:
-            pass  # CALL.ABS and RET.ABS take whole addresses, from LEPC or a relocation
-        elif mnemonic == "RET":
+            # Absolute calls and returns take whole addresses, from LEPC or a relocation.
+            if traits.isdisjoint(("call", "return")):
+                is_known = "absolute" in traits
+                problem = "it works with an absolute address" if is_known else "it may be a branch"
+                self._obstacle(index, problem)
+        elif "return" in traits:
             self.returns.append(index)
             self._add_base(index, target)
-        elif mnemonic == "CALL" and any(r.file in ("R", "UR") for r in instruction.registers):
+        elif "call" in traits and is_indirect:
             self.found.indirect_calls.append(index)
             self._add_base(index, target)
+        elif self._step(index).is_indirect and self._step(index).transfer == "jump":
+            self._obstacle(index, "it may add a register to its target")
         else:
             self._add_target(index, target)
-        if mnemonic == "CALL" and target is not None:
+        if "call" in traits and target is not None:
             self.calls.append(index)
 
     def _add_base(self, index: int, base: int) -> None:
@@ -151,90 +175,64 @@ class _Finder:
         """By each return address, the words that have it where MOV has its immediate."""
         holders: dict[int, list[int]] = {(call + 1) * WORD_BYTES: [] for call in self.calls}
         for index, word in enumerate(self.words):
-            if (value := word >> 32 & 0xFFFFFFFF) in holders:
+            if (value := immediate_of(word)) in holders:
                 holders[value].append(index)
         return holders
 
     def _loads_of(self, value: int) -> Iterator[int]:
         for index in self._immediates[value]:
             instruction = self._decode(index)
-            if instruction and _is_move(instruction) and _integers(instruction)[:1] == [value]:
+            if instruction and loaded_number(instruction) == value:
                 yield index
 
-    def _written(self, index: int) -> int | None:
-        instruction = self._decode(index)
-        return min(_registers(instruction, written=True), default=None) if instruction else None
+    def _written(self, index: int) -> int:
+        return _lowest(self._step(index).writes)
 
     def _trace(self, load: int, call: int) -> _Use:
         """Follow a loaded value and its copies until something shows what it is."""
-        holders, index = {self._written(load)}, load + 1
+        holders, index = self._written(load), load + 1
         for _ in range(_LONGEST_TRACE):
             instruction = self._decode(index) if 0 <= index < len(self.words) else None
             if instruction is None:
                 break
-            is_read = not holders.isdisjoint(_registers(instruction, written=False))
+            step, traits = self._step(index), instruction.flow_traits
+            is_read = holders & step.reads
             if index == call:
                 return _Use.REACHES_CALL
-            if instruction.mnemonic == "RET" and is_read:
+            if step.transfer == "return" and is_read:
                 return _Use.REACHES_RET
-            if is_read and not _is_move(instruction):
-                return _Use.UNCLEAR if instruction.mnemonic == "STL" else _Use.CONSTANT
-            is_certain = _is_unguarded(instruction)
-            if is_read:
-                holders |= _registers(instruction, written=True)
-            elif is_certain:
-                holders -= _registers(instruction, written=True)
+            if is_read and "move" not in traits:
+                return _Use.UNCLEAR if "spill" in traits else _Use.CONSTANT
+            holders = holders | step.writes if is_read else holders & ~step.kills
             if not holders:
                 return _Use.CONSTANT
-            if is_certain and instruction.mnemonic in ("EXIT", "RET", *BASED_BRANCHES):
+            if step.falls_through or step.transfer == "call":
+                index += 1
+            elif step.is_indirect or instruction.target is None:
                 break
-            is_jump = (
-                is_certain and instruction.mnemonic == "BRA" and _has_no_condition(instruction)
-            )
-            index = (instruction.target or 0) // WORD_BYTES if is_jump else index + 1
+            else:
+                index = instruction.target // WORD_BYTES
         return _Use.UNCLEAR
 
     @cached_property
-    def _return_registers(self) -> set[int]:
-        """Those that RET reads, and those from which they were copied on the way there."""
-        found: set[int] = set()
+    def _return_registers(self) -> int:
+        """Those that a return reads, and those from which they were copied on the way there."""
+        found = 0
         for end in self.returns:
-            wanted: set[int] = set()
+            wanted = 0
             for index in range(end, max(end - _LONGEST_TRACE, -1), -1):
-                instruction = self._decode(index)
-                if instruction is None or (index < end and instruction.mnemonic == "RET"):
+                instruction, step = self._decode(index), self._step(index)
+                if instruction is None or (index < end and step.transfer == "return"):
                     break
-                written = _registers(instruction, written=True)
-                if index == end or (_is_move(instruction) and written & wanted):
-                    low_half = sorted(_registers(instruction, written=False))[:1]
-                    wanted = wanted - written | set(low_half)
+                is_copy = "move" in instruction.flow_traits and step.writes & wanted
+                wanted &= ~step.writes
+                if index == end or is_copy:
+                    wanted |= _lowest(step.reads)
                     found |= wanted
-                else:
-                    wanted -= written
         return found
 
 
-def _is_move(instruction: Instruction) -> bool:
-    return "MOV" in (instruction.mnemonic, *instruction.modifiers)
-
-
-def _is_unguarded(instruction: Instruction) -> bool:
-    guard = instruction.guard
-    return not guard.inverted and all(register.is_constant for register in guard.registers)
-
-
-def _has_no_condition(instruction: Instruction) -> bool:
-    return not instruction.registers and not instruction.modifiers
-
-
-def _integers(instruction: Instruction) -> list[int]:
-    return [operand.value for operand in instruction.operands if operand.kind == "integer"]
-
-
-def _registers(instruction: Instruction, written: bool) -> set[int]:
-    return {
-        number
-        for register in instruction.registers
-        if register.file == "R" and (register.is_written if written else register.is_read)
-        for number in range(register.number, register.number + register.span)
-    }
+def _lowest(mask: int) -> int:
+    """The first general register of a set, which of a pair is the low half."""
+    mask &= GENERAL_REGISTERS
+    return mask & -mask

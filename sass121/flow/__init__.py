@@ -1,0 +1,19 @@
+"""Code as a graph: what each instruction reads and writes, where it goes, and what is live."""
+
+from sass121.flow.blocks import Block, find_blocks
+from sass121.flow.graph import OUTSIDE, Calls, Graph
+from sass121.flow.liveness import Liveness
+from sass121.flow.step import Step, step_of
+from sass121.flow.words import graph_of_words
+
+__all__ = [
+    "OUTSIDE",
+    "Block",
+    "Calls",
+    "Graph",
+    "Liveness",
+    "Step",
+    "find_blocks",
+    "graph_of_words",
+    "step_of",
+]

@@ -1,0 +1,75 @@
+"""Code with all that timing needs: each instruction's effects, and control bits that may change."""
+
+from functools import cache, cached_property
+
+from sass121.bits import WORD_BYTES, format_word
+from sass121.codec import get_codec
+from sass121.errors import SassError
+from sass121.flow import graph_of_words
+from sass121.flow.words import plain
+from sass121.hazards.code import Code, Finding, Severity
+from sass121.hazards.decoding import get_decoder
+from sass121.hazards.latencies import get_model
+from sass121.hazards.measured import Measured
+from sass121.isa.control import CONTROL_MASK, CONTROL_SHIFT, Control
+from sass121.isa.targets import get_target
+
+
+class TimedCode:
+    """Instructions are named by their index."""
+
+    def __init__(self, code: Code, measured: Measured | None = None) -> None:
+        tag = get_target(code.arch).tables
+        if measured is not None and get_target(measured.arch).tables != tag:
+            raise SassError(f"latencies measured on {measured.arch} do not hold for {code.arch}")
+        self.code = code
+        self.measured = measured
+        self.codec = get_codec(code.arch)
+        self.model = get_model(tag)
+        self.size = len(code.words)
+        self.effects = list(map(get_decoder(self.codec, self.model).effects, code.words))
+        self.controls = [_control((word & CONTROL_MASK) >> CONTROL_SHIFT) for word in code.words]
+        steps = [effects.step for effects in self.effects]
+        self.graph = graph_of_words(
+            code.words, self.codec, code.entries, code.jumps, code.relocated, steps
+        )
+
+    def quote(self, index: int) -> str:
+        """An instruction as messages name it."""
+        word, address = self.code.words[index], index * WORD_BYTES
+        text = f".raw 0x{format_word(word)}"
+        if self.effects[index].opcode:
+            text = self.codec.text(plain(word), address)
+        return f"`{text}` at {address:#06x}"
+
+    def finding(
+        self,
+        severity: Severity,
+        kind: str,
+        index: int,
+        message: str,
+        cause: int | None = None,
+        register: str | None = None,
+    ) -> Finding:
+        other = None if cause is None else cause * WORD_BYTES
+        return Finding(severity, kind, self.code.name, index * WORD_BYTES, message, other, register)
+
+    @cached_property
+    def longest_horizon(self) -> int:
+        return max(effects.write_horizon for effects in self.effects)
+
+    @cached_property
+    def padding(self) -> int:
+        """The end of the code, where a branch to itself and the NOPs that fill a section start."""
+        index = self.size - 1
+        while index >= 0 and self.effects[index].opcode == "NOP":
+            index -= 1
+        is_trap = (
+            self.graph.targets.get(index) == [index] and not self.graph.steps[index].falls_through
+        )
+        return index if is_trap else self.size
+
+
+@cache
+def _control(bits: int) -> Control:
+    return Control.from_word(bits << CONTROL_SHIFT)
