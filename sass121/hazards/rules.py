@@ -72,7 +72,8 @@ def _ways_out(program: TimedCode) -> Iterator[Finding]:
     if program.code.fragment or not program.size:
         return
     graph = program.graph
-    reached = graph.reachable([*graph.entries, *(target for _, target in graph.calls())], True)
+    called = (target for call, target in graph.calls() if call not in graph.guessed)
+    reached = graph.reachable([*graph.entries, *called])
     for index, address in program.graph.stray_targets.items():
         if index in reached:
             message = (
