@@ -1,10 +1,9 @@
 """Lines of plain statements to drafts of functions."""
 
 import re
-from collections.abc import Iterable, Sequence
+from collections.abc import Sequence
 from typing import NamedTuple
 
-from sass121.asm.ahead import MIN_INSTRUCTIONS, working_ahead
 from sass121.asm.draft import DIRECTIVES, Draft
 from sass121.asm.report import Report
 from sass121.bits import WORD_BYTES
@@ -52,8 +51,6 @@ class Encoder:
 
     def read(self, lines: Sequence[Line]) -> list[Draft]:
         known = self._known
-        if len(lines) >= MIN_INSTRUCTIONS:
-            self._learn(lines)
         for line in lines:
             word = known.get(line.text)
             if word is not None and (draft := self._draft):
@@ -68,29 +65,6 @@ class Encoder:
                 break
         self._finish_function()
         return list(self.drafts.values())
-
-    def _learn(self, lines: Sequence[Line]) -> None:
-        """Encode a long source's self-contained lines on two cores, split by mnemonic."""
-        distinct = dict.fromkeys([line.text for line in lines])
-        texts = [text for text in distinct if text.startswith("    [") and "`" not in text]
-        texts.sort(key=lambda text: text.partition("]")[2][:5])
-        middle = len(texts) // 2
-        with working_ahead(lambda: self._words_of(texts[middle:])) as result:
-            self._known |= self._words_of(texts[:middle])
-            self._known |= result() or {}
-
-    def _words_of(self, texts: Iterable[str]) -> dict[str, int]:
-        words = {}
-        for text in texts:
-            kind, token = lone_token(text)
-            if kind == "INSTRUCTION" and len(token) <= MAX_INSTRUCTION_LENGTH:
-                try:
-                    word = self.codec.encode(token)
-                except InstructionError:
-                    continue  # it is reported when its line is read
-                if self.codec.target_of(word, 0) is None:
-                    words[text] = word
-        return words
 
     def _read_line(self, line: Line) -> None:
         text = line.text

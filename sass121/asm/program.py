@@ -7,9 +7,7 @@ from sass121.asm.collector import collector_paused
 from sass121.asm.draft import Draft
 from sass121.asm.encoding import Encoder
 from sass121.asm.header import Preamble, read_preamble, starts_listing
-from sass121.asm.listing.blocks import DataBudget, read_blocks
-from sass121.asm.listing.edits import assemble_file, find_edits
-from sass121.asm.listing.reader import FileReader
+from sass121.asm.listing.assembly import finish_listing
 from sass121.asm.parameters import Declared
 from sass121.asm.pasted import is_pasted
 from sass121.asm.pasted_source import plain_lines
@@ -20,7 +18,7 @@ from sass121.codec import get_codec
 from sass121.cubin import Cubin, Function, read_cubin
 from sass121.cubin.elf import printable
 from sass121.cubin.writer import write_cubin
-from sass121.errors import Diagnostic, SassError
+from sass121.errors import Diagnostic
 from sass121.isa.targets import DEFAULT_ARCH, Target
 from sass121.syntax.source import Line, split_lines
 
@@ -48,7 +46,7 @@ def build(
     check: bool = True,
     checked: bool = True,
     fragment: bool = False,
-    keep_mercury: bool = True,
+    keep_mercury: bool | None = None,
     default_arch: str = DEFAULT_ARCH,
     latencies: "Measured | None" = None,
 ) -> Program:
@@ -102,26 +100,20 @@ class _Assembly:
         self._note_changes(drafts, {draft.name for draft in drafts})
         return self._from_nothing(drafts, needs_trailer=not self.is_fragment)
 
-    def from_listing(self, lines: list[Line], fragment: bool, keep_mercury: bool) -> Cubin:
-        preamble, report, budget = self.preamble, self.report, DataBudget()
+    def from_listing(self, lines: list[Line], fragment: bool, keep_mercury: bool | None) -> Cubin:
+        preamble, report = self.preamble, self.report
         encoder = Encoder(preamble.target, report, is_listing=True)
         drafts = encoder.read(lines[preamble.line.number :])
         rest = lines[encoder.stopped_at.number - 1 :] if encoder.stopped_at else []
-        blocks = read_blocks(rest, report)
-        edits = find_edits(drafts, blocks, report, budget)
-        self._note_changes(drafts, edits.changed)
-        if not blocks[".elf"]:
-            self.is_fragment = preamble.format != "cubin"
-            if not (fragment or self.is_fragment):
-                report.error(lines[-1], "the listing has no .elf part, so it cannot become a cubin")
-            return self._from_nothing(drafts, needs_trailer=False)
-        reader = FileReader(blocks, {draft.name: draft for draft in drafts}, report, budget)
-        report.raise_errors()
-        self.drafts = reader.drafts
-        try:
-            return self._verified(assemble_file(reader, edits, preamble.target, keep_mercury))
-        except SassError as error:
-            raise report.last_refusal(blocks[".elf"][0].line, error) from None
+        cubin, self.drafts, self.changed = finish_listing(
+            drafts, rest, preamble.target, report, self.checked, keep_mercury
+        )
+        if cubin is not None:
+            return cubin
+        self.is_fragment = preamble.format != "cubin"
+        if not (fragment or self.is_fragment):
+            report.error(lines[-1], "the listing has no .elf part, so it cannot become a cubin")
+        return self._from_nothing(drafts, needs_trailer=False)
 
     def settle_control_bits(self, cubin: Cubin, check: bool, latencies: "Measured | None") -> Cubin:
         """Schedule the instructions that have no prefix, and check the functions that changed."""
@@ -168,14 +160,4 @@ class _Assembly:
             functions = [replace(f, code=with_trailer(f.code, codec)) for f in functions]
         cubin = read_cubin(write_cubin(functions, target))
         self.drafts = dict(zip(cubin.index.parts, drafts, strict=True))
-        return cubin
-
-    def _verified(self, data: bytes) -> Cubin:
-        """The numbers after a listing's code can be edited into a file that makes no sense."""
-        cubin, asked = read_cubin(data), self.preamble.target
-        if cubin.target.number != asked.number:
-            raise SassError(f"this is a cubin for {cubin.target.name}, and .arch says {asked.name}")
-        found = dict(zip(cubin.index.parts, cubin.functions, strict=True))
-        if any(n not in found or found[n].code != draft.code for n, draft in self.drafts.items()):
-            raise SassError("at these offsets, other parts of the file overwrite the code")
         return cubin

@@ -33,7 +33,11 @@ if TYPE_CHECKING:
 @click.option("--no-check", is_flag=True, help="Do not look for hazards.")
 @click.option("--unchecked", is_flag=True, help="Let through what has an encoding but would fault.")
 @latencies_option
-@click.option("--strip-mercury", is_flag=True, help="Leave out a listing's Mercury sections.")
+@click.option(
+    "--keep-mercury/--strip-mercury",
+    default=None,
+    help="By default a listing loses its Mercury sections if it was edited.",
+)
 @click.option("--carrier", is_flag=True, help="Put the code into a cubin that NVRTC makes.")
 @isa_option
 def command(
@@ -45,7 +49,7 @@ def command(
     no_check: bool,
     unchecked: bool,
     latencies: str | None,
-    strip_mercury: bool,
+    keep_mercury: bool | None,
     carrier: bool,
 ) -> None:
     """Assemble a source, a listing from `disasm`, or text from cuobjdump or nvdisasm.
@@ -77,7 +81,7 @@ def command(
         check=not no_check,
         checked=not unchecked,
         fragment=wants_words,
-        keep_mercury=not strip_mercury,
+        keep_mercury=keep_mercury,
         latencies=measured,
     )
     for warning in program.warnings:

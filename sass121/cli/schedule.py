@@ -27,9 +27,15 @@ if TYPE_CHECKING:
 @arch_option(default=None)
 @kernels_option("Schedule only this kernel, and leave the others.")
 @latencies_option
+@click.option("--keep-mercury", is_flag=True, help="Keep the Mercury sections, with the old code.")
 @isa_option
 def command(
-    file: str, output: str, arch: str | None, kernels: tuple[str, ...], latencies: str | None
+    file: str,
+    output: str,
+    arch: str | None,
+    kernels: tuple[str, ...],
+    latencies: str | None,
+    keep_mercury: bool,
 ) -> None:
     """Compute all control bits anew, whatever they were. The instructions keep their order.
 
@@ -52,16 +58,22 @@ def command(
         function.name: reschedule(Code.of(function, image.target, image.cubin is None), measured)
         for function in image.functions
     }
-    write_output(output, _with_words(image, words))
+    write_output(output, _with_words(image, words, keep_mercury))
 
 
-def _with_words(image: "Image", words: dict[str, list[int]]) -> bytes | str:
-    from sass121.cubin.editing import MERCURY_WARNING
+def _with_words(image: "Image", words: dict[str, list[int]], keep_mercury: bool) -> bytes | str:
+    from sass121.cubin.editing import drop_stale_mercury
+    from sass121.cubin.elf import read_elf
+    from sass121.cubin.layout import write_elf
 
     if image.cubin is None:
         (only,) = words.values()
         is_raw = image.format == "raw"
         return pack_words(only) if is_raw else "".join(f"{format_word(word)}\n" for word in only)
-    if image.cubin.has_mercury:
-        click.echo(f"sass121: warning: {MERCURY_WARNING}", err=True)
-    return image.cubin.with_words(words)
+    data = image.cubin.with_words(words)
+    if data == image.cubin.data or not image.cubin.has_mercury:
+        return data
+    file = read_elf(data)
+    if warning := drop_stale_mercury(file, keep_mercury):
+        click.echo(f"sass121: warning: {warning}", err=True)
+    return write_elf(file)

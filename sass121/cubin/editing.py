@@ -10,11 +10,21 @@ from sass121.cubin.reader import EXECUTABLE_FILE, Index, Parts
 from sass121.cubin.writer import SHARED_ALIGN, shared_section
 from sass121.errors import SassError
 
-MERCURY_WARNING = (
+_STALE_MERCURY = (
     "the cubin's Mercury sections still hold the old code, and a driver may build machine code "
-    "anew from them, above all on another chip than the cubin's target; "
-    "`asm --strip-mercury` removes them"
+    "anew from them"
 )
+
+
+def drop_stale_mercury(file: Elf, keep: bool = False) -> str | None:
+    """Removes the second copy of code that was edited. Gives a warning if that copy stays."""
+    if keep:
+        return _STALE_MERCURY
+    try:
+        strip_mercury(file)
+    except SassError as error:
+        return f"{_STALE_MERCURY}; {error}"
+    return None
 
 
 def strip_mercury(file: Elf) -> None:

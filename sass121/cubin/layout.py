@@ -45,6 +45,14 @@ def write_elf(file: Elf) -> bytes:
     return bytes(image)
 
 
+def needs_layout(file: Elf) -> bool:
+    """Whether `write_elf` will give all parts of the file new offsets."""
+    counts = (file.header.section_count, file.header.segment_count)
+    return counts != (len(file.sections), len(file.segments)) or any(
+        section.size != len(section.data) for section in file.sections if section.has_data
+    )
+
+
 def align_up(value: int, alignment: int) -> int:
     return -(-value // alignment) * alignment if alignment else value
 
@@ -68,7 +76,7 @@ def _lay_out(file: Elf) -> None:
         )
     ]
     pieces = [*sections, *stray, *tables]
-    if all(piece.size == piece.new_size for piece in pieces):
+    if not needs_layout(file):
         ends = (piece.offset + piece.size for piece in pieces if piece.size)
         file.size = max(file.size, elf.HEADER.size, *ends)
         return

@@ -196,10 +196,23 @@ def test_each_return_may_load_the_address_anew():
         doubled(assemble(spilled))
 
 
-def test_mercury_is_kept_with_a_warning_or_stripped(cli):
-    listing = nop_before_each(disassemble(samples.jumps("sm_121")))
+def test_edited_code_loses_its_mercury_copy(cli):
+    unedited = disassemble(samples.jumps("sm_121"))
+    assert read_cubin(assemble(unedited)).has_mercury
+    for listing, options in (
+        (unedited, ["--strip-mercury"]),
+        (unedited.replace(".registers", ".shared 64\n.registers"), []),
+        (unedited.replace(".registers", ".max_threads 64\n.registers"), []),
+    ):
+        result = cli("asm", "-", "-o", "-", *options, stdin=listing)
+        assert not read_cubin(result.stdout_bytes).has_mercury
+    for options in ([], ["--keep-mercury"]):
+        result = cli("schedule", "-", "-o", "-", *options, stdin=samples.jumps("sm_121"))
+        has_mercury = read_cubin(result.stdout_bytes).has_mercury
+        assert has_mercury == bool(options) == ("Mercury" in result.stderr)
+    listing = nop_before_each(unedited)
     kept, stripped = (
-        cli("asm", "-", "-o", "-", *o, stdin=listing) for o in ([], ["--strip-mercury"])
+        cli("asm", "-", "-o", "-", *o, stdin=listing) for o in (["--keep-mercury"], [])
     )
     assert "Mercury" in kept.stderr and read_cubin(kept.stdout_bytes).has_mercury
     assert not stripped.stderr

@@ -55,6 +55,8 @@ def read_blocks(lines: Sequence[Line], report: Report) -> dict[str, list[Block]]
             if directive.name in _ITEMS:
                 items.append(Item(line, directive))
             elif directive.name in _HEADS:
+                if directive.name == ".end":
+                    directive.expect(0)
                 items = []
                 blocks[directive.name].append(Block(line, directive, items))
             else:

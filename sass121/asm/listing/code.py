@@ -1,12 +1,12 @@
 """Writes the functions of a listing."""
 
 import re
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator
 from dataclasses import replace
 from itertools import compress, count
 
-from sass121.asm.ahead import MIN_INSTRUCTIONS, working_ahead
-from sass121.asm.draft import END, START, is_block_shape, resource_limits
+from sass121.asm.draft import END, START, is_block_shape
+from sass121.asm.listing.format import listed_resources
 from sass121.asm.parameters import describe
 from sass121.asm.resources import find_exits
 from sass121.bits import WORD_BYTES, format_word
@@ -14,7 +14,6 @@ from sass121.codec import Codec
 from sass121.cubin import Function
 from sass121.errors import InstructionError
 from sass121.flow.references import find_references, may_hold_address
-from sass121.isa.model import OPCODE_FIELD
 from sass121.isa.targets import Target
 from sass121.syntax.directive import quote
 from sass121.syntax.source import terminal
@@ -40,26 +39,6 @@ class Lines(dict[int, str]):
         self.with_address: set[str] = set()
         self.unknown: set[str] = set()
 
-    def learn(self, functions: Sequence[Function]) -> None:
-        """Make the lines of much code on two cores. Opcodes split it, so no work is done twice."""
-        if sum(len(function.code) for function in functions) < MIN_INSTRUCTIONS * WORD_BYTES:
-            return
-
-        def make(words: list[int]) -> tuple[dict[int, str], set[str], set[str]]:
-            for word in words:
-                self.__missing__(word)
-            return dict(self), self.with_address, self.unknown
-
-        distinct = {word for function in functions for word in function.words}
-        ordered = sorted(distinct, key=OPCODE_FIELD.mask.__and__)
-        middle = len(ordered) // 2
-        with working_ahead(lambda: make(ordered[middle:])) as result:
-            make(ordered[:middle])
-            if theirs := result():
-                self.update(theirs[0])
-                self.with_address |= theirs[1]
-                self.unknown |= theirs[2]
-
     def __missing__(self, word: int) -> str:
         try:
             line = f"{INDENT}{self.codec.line(word)} ;"
@@ -83,7 +62,7 @@ class FunctionListing:
             exits=find_exits(function.code, lines.codec),
             parameters_offset=target.parameters_offset,
         )
-        self.resources = _resources(function, target)
+        self.resources = listed_resources(function, target)
         self.has_parameters = False
         self._labels: dict[int, str] = {}
         self._marks: dict[int, str] = {}
@@ -163,14 +142,3 @@ class FunctionListing:
 
 def _mark_name(address: int) -> str:
     return f"I_{address:04x}"
-
-
-def _resources(function: Function, target: Target) -> dict[str, int]:
-    values = {
-        ".registers": function.registers or 0,
-        ".shared": function.shared_size,
-        ".local": function.local_size,
-        ".barriers": function.barriers,
-    }
-    limits = resource_limits(target)
-    return {name: value for name, value in values.items() if value and value in limits[name]}

@@ -6,7 +6,7 @@ from typing import NamedTuple
 
 from sass121.asm.draft import Draft
 from sass121.asm.listing.blocks import Block, DataBudget, reporting
-from sass121.asm.listing.format import digest
+from sass121.asm.listing.format import digest, file_digest, layout_digest, listed_resources
 from sass121.asm.listing.reader import FileReader
 from sass121.asm.report import Report
 from sass121.asm.resources import Usage, as_function, measure
@@ -14,17 +14,22 @@ from sass121.codec import get_codec
 from sass121.cubin import Function
 from sass121.cubin.debug import move_debug_data
 from sass121.cubin.editing import (
-    MERCURY_WARNING,
+    drop_stale_mercury,
     set_counts_in_header,
     set_shared_size,
     strip_mercury,
 )
 from sass121.cubin.elf import printable
-from sass121.cubin.layout import write_elf
+from sass121.cubin.layout import needs_layout, write_elf
 from sass121.cubin.moves import Moves, outline
 from sass121.cubin.reader import Index
 from sass121.errors import SassError
 from sass121.isa.targets import Target
+
+_LAYOUT_EDITED = (
+    "an offset, size or count after the code was edited, and the contents or a .shared line would "
+    "overrule it: restore it, and change only the contents"
+)
 
 
 class Edits(NamedTuple):
@@ -43,6 +48,8 @@ def find_edits(
     for block in blocks[".origin"]:
         with reporting(report, block.line):
             name = block.directive.expect(1, 1, ["digest"])[0].name("a function")
+            if name in known:
+                raise block.directive.error(f"{printable(name)} has an .origin already")
             opcodes = b"".join([budget.read(item.directive) for item in block.items])
             known[name] = (block.directive.option("digest"), opcodes)
     edits = Edits(set(), {})
@@ -51,7 +58,12 @@ def find_edits(
             message = "a listing cannot gain a function, and this one has no .origin"
             report.error(draft.line, f"{message}; to rename one, replace its name throughout")
         old_digest, opcodes = known.get(draft.name, (None, b""))
-        if draft.unscheduled or digest(draft.code, draft.resources) != old_digest:
+        if opcodes and not draft.words and not report.errors:
+            report.error(draft.line, f"{printable(draft.name)} has no instructions left")
+        if not draft.unscheduled and digest(draft.code, draft.resources) == old_digest:
+            if opcodes != outline(draft.code):
+                report.error(draft.line, "its .origin was changed, and records the code as it was")
+        else:
             edits.changed.add(draft.name)
             moves = Moves(opcodes, outline(draft.code))
             if moves.has_moved:
@@ -64,7 +76,9 @@ def find_edits(
     return edits
 
 
-def assemble_file(reader: FileReader, edits: Edits, target: Target, keep_mercury: bool) -> bytes:
+def assemble_file(
+    reader: FileReader, edits: Edits, target: Target, keep_mercury: bool | None
+) -> bytes:
     report, file, drafts = reader.report, reader.file, reader.drafts
     edited = {number for number, draft in drafts.items() if draft.name in edits.changed}
     reader.read_contents({n: _function(d, target, n in edited, report) for n, d in drafts.items()})
@@ -75,16 +89,50 @@ def assemble_file(reader: FileReader, edits: Edits, target: Target, keep_mercury
     report.raise_errors()
     if moves := {n: edits.moved[d.name] for n, d in drafts.items() if d.name in edits.moved}:
         move_debug_data(file, moves)
+    is_layout_edited = _is_layout_edited(reader)
     for number, function in reader.functions.items():
         set_counts_in_header(file.sections[number], function)
-    if not keep_mercury:
+    resized = _resized_shared(reader, index, target)
+    if is_layout_edited and (resized or needs_layout(file)):
+        raise SassError(_LAYOUT_EDITED)
+    if not needs_layout(file) and file.size < max(at + size for at, size in file.extents() if size):
+        raise SassError("parts of the file lie beyond the size that .elf gives")
+    has_mercury = any(section.is_mercury for section in file.sections)
+    is_stale = has_mercury and bool(edited or resized)
+    if has_mercury and not is_stale and keep_mercury is not False:
+        data = write_elf(file)
+        if reader.digests.get("digest") in (None, file_digest(data)):
+            return data
+        is_stale = True
+    if keep_mercury is False:
         strip_mercury(file)
-    elif edited and any(section.is_mercury for section in file.sections):
-        report.warning(drafts[min(edited)].line, MERCURY_WARNING)
-    for number, draft in drafts.items():
-        if ".shared" in draft.resources:
-            set_shared_size(index, index.parts[number], draft.resources[".shared"])
+    elif is_stale and (warning := drop_stale_mercury(file, bool(keep_mercury))):
+        report.warning(drafts[min(edited)].line if edited else reader.first_line, warning)
+    for number, size in resized.items():
+        set_shared_size(index, index.parts[number], size)
     return write_elf(file)
+
+
+def _is_layout_edited(reader: FileReader) -> bool:
+    file, old = reader.file, reader.digests.get("layout")
+    if old is None or len(file.segments) < file.header.segment_count:
+        return False
+    if len(file.sections) < file.header.section_count:  # the last sections were deleted
+        return old >> 32 << 32 != layout_digest(file, with_sections=False)
+    return old != layout_digest(file)
+
+
+def _resized_shared(reader: FileReader, index: Index, target: Target) -> dict[int, int]:
+    """The new sizes of shared memory, by section of code. With its directive deleted it is 0."""
+    sizes = {}
+    for number, draft in reader.drafts.items():
+        parts = index.parts[number]
+        size = 0 if parts.shared is None else reader.file.sections[parts.shared].size
+        old = replace(reader.functions[number], shared_size=size - index.reserved_shared(parts))
+        new_size = draft.resources.get(".shared", 0)
+        if new_size != listed_resources(old, target).get(".shared", 0):
+            sizes[number] = new_size
+    return sizes
 
 
 def _function(draft: Draft, target: Target, is_edited: bool, report: Report) -> Function:
@@ -97,6 +145,9 @@ def _function(draft: Draft, target: Target, is_edited: bool, report: Report) -> 
     registers = declared if usage.sets_own_registers else max(declared, usage.registers)
     if registers > declared:
         report.warning(draft.line, f"the register count grows from {declared} to {registers}")
+    if usage.barriers > function.barriers:
+        message = f"the barrier count grows from {function.barriers} to {usage.barriers}"
+        report.warning(draft.line, message)
     return replace(function, registers=registers, barriers=max(function.barriers, usage.barriers))
 
 

@@ -2,11 +2,14 @@
 
 from hashlib import blake2b
 
-from sass121.cubin import elf
+from sass121.asm.draft import resource_limits
+from sass121.cubin import Function, elf
 from sass121.cubin.attributes import BYTE, FLAG, HALF, Compat, Info
+from sass121.isa.targets import Target
 
 VERSION = 1
 AUTO = "auto"  # in place of what follows from a function's code and directives
+SHARED = ".nv.shared."
 BANK_OF_PARAMETERS = ".nv.constant0."
 
 SECTION_TYPES = {
@@ -78,4 +81,35 @@ PARAMETER_ATTRIBUTES = (Info.KPARAM_INFO, Info.CBANK_PARAM_SIZE, Info.PARAM_CBAN
 def digest(code: bytes, resources: dict[str, int]) -> int:
     """Tells whether a function is still as the listing found it."""
     counts = f"{resources.get('.registers')} {resources.get('.barriers')}"
-    return int.from_bytes(blake2b(code + counts.encode(), digest_size=8).digest())
+    return file_digest(code + counts.encode())
+
+
+def file_digest(data: bytes, size: int = 8) -> int:
+    return int.from_bytes(blake2b(data, digest_size=size).digest())
+
+
+def layout_digest(file: elf.Elf, with_sections: bool = True) -> int:
+    """Covers the numbers that a new layout would replace. The low half is the sections'."""
+    header, sections = file.header, file.sections[: file.header.section_count]
+    frame = (
+        (header.sections_offset, header.section_count, file.size),
+        (header.segments_offset, header.segment_count),
+        [(segment.offset, segment.size) for segment in file.segments[: header.segment_count]],
+    )
+    places = [
+        (s.offset, s.size if s.has_data or s.name.startswith(SHARED) else 0) for s in sections
+    ]
+    high = file_digest(repr(frame).encode(), 4) << 32
+    return high | file_digest(repr(places).encode(), 4) * with_sections
+
+
+def listed_resources(function: Function, target: Target) -> dict[str, int]:
+    """The directives that a listing has for a function's counts, with their values."""
+    values = {
+        ".registers": function.registers or 0,
+        ".shared": function.shared_size,
+        ".local": function.local_size,
+        ".barriers": function.barriers,
+    }
+    limits = resource_limits(target)
+    return {name: value for name, value in values.items() if value and value in limits[name]}

@@ -17,6 +17,7 @@ from sass121.asm.listing.blocks import (
 )
 from sass121.asm.listing.format import (
     ATTRIBUTE_IDS,
+    AUTO,
     HEADER_FIELDS,
     PARAMETER_ATTRIBUTES,
     RELOCATION_TYPES,
@@ -51,11 +52,13 @@ class FileReader:
         budget: DataBudget,
     ) -> None:
         self.report, self._blocks, self._budget = report, blocks[".section"], budget
-        self._by_name = drafts
+        self._by_name, self.first_line = drafts, blocks[".elf"][0].line
         self.drafts: dict[int, Draft] = {}  # by section
         self.functions: dict[int, Function] = {}
         self._strings: dict[int, dict[str, int]] = {}
         self._symbols: list[Symbol] = []
+        self.symbol_names: dict[int, list[str]] = {}  # by table
+        self.digests: dict[str, int] = {}  # of the file as it was; older listings have none
         self.file = Elf(Header(b"", 0), [], [])
         self._read_frame(blocks)
 
@@ -70,9 +73,9 @@ class FileReader:
             elif _kind_of(block) not in (*tables, ".attribute", ".same"):
                 section.data = b"".join(self._each(block, self._read_data, section))
         for kind, read in tables.items():
-            for _, (section, block) in sections:
+            for number, (_, block) in sections:
                 if _kind_of(block) == kind:
-                    read(section, block)
+                    read(number, block)
         for _, (section, block) in sections:
             with reporting(self.report, block.line):
                 names = self.file.header.names_section
@@ -122,6 +125,8 @@ class FileReader:
             self._add_section(block)
         elif directive.name == ".stray":
             offset = directive.expect(1)[0].number("an offset")
+            if offset in file.stray:
+                raise directive.error(f"there are stray bytes at {offset:#x} already")
             file.stray[offset] = b"".join([self._budget.read(i.directive) for i in block.items])
         elif block.items:
             raise directive.error(f"{directive.name} has no contents")
@@ -129,12 +134,17 @@ class FileReader:
             directive.expect(0, 0, SEGMENT_FIELDS)
             file.segments.append(Segment(**numbers(directive, SEGMENT_FIELDS)))
         else:
-            directive.expect(0, 0, (*HEADER_FIELDS, "ident", "size"))
+            directive.expect(0, 0, (*HEADER_FIELDS, "ident", "size", "digest", "layout"))
             ident = directive.options["ident"].hex_bytes() if "ident" in directive.options else b""
             if len(ident) != 16 or file.header.ident:
                 raise directive.error("a listing has one .elf line, with an ident of 16 bytes")
             file.header = Header(ident, **numbers(directive, HEADER_FIELDS))
             file.size = directive.option("size", range(MAX_CUBIN_BYTES + 1))
+            self.digests = {
+                key: directive.option(key)
+                for key in ("digest", "layout")
+                if key in directive.options
+            }
 
     def _add_section(self, block: Block) -> None:
         directive, number = block.directive, len(self.file.sections)
@@ -189,10 +199,12 @@ class FileReader:
             raise directive.error(f"section {table} has no .string with this name")
         return self._strings[table][name]
 
-    def _read_symbols(self, section: Section, block: Block) -> None:
+    def _read_symbols(self, number: int, block: Block) -> None:
+        section = self.file.sections[number]
         positions = iter(range(len(block.items)))
         symbols = self._each(block, lambda item: self._read_symbol(item, next(positions), section))
         section.data = elf.pack_symbols(symbols)
+        self.symbol_names[number] = [symbol.name for symbol in symbols]
         if section.type == elf.SYMTAB and not self._symbols:
             self._symbols = symbols
 
@@ -208,13 +220,16 @@ class FileReader:
         if label:
             fields["value"] = value_of(label, draft)
         if "end" in options:
+            if "size" in options:
+                raise options["size"].error("a symbol has a size or an end, not both")
             fields["size"] = value_of(options["end"], draft) - fields["value"]
             if fields["size"] < 0:
                 raise options["end"].error("the symbol would end before it starts")
         offset = self._name_offset(directive, name.name("a symbol's name"), table.link)
         return Symbol(name.text, name_offset=offset, **fields)
 
-    def _read_relocations(self, section: Section, block: Block) -> None:
+    def _read_relocations(self, number: int, block: Block) -> None:
+        section = self.file.sections[number]
         found = self._each(block, self._read_relocation, section)
         section.data = elf.pack_relocations(section, [entry for group in found for entry in group])
 
@@ -256,10 +271,14 @@ class FileReader:
             present.add(Info.NUM_BARRIERS)
         if function.parameters and not present.issuperset(PARAMETER_ATTRIBUTES):
             self._make_room_for_parameters(parts, index, present)
-        attributes += [
-            a for identity in derived if identity not in present for a in derived[identity]
-        ]
-        section.data = pack_attributes(attributes)
+        added = [a for identity in derived if identity not in present for a in derived[identity]]
+        section.data = pack_attributes(attributes + added)
+        if added and len(section.data) == section.size:  # so it is one that was deleted
+            name = f"EIATTR_{Info(added[0].id).name}"
+            raise SassError(
+                f"the code and its directives call for {name}: "
+                f"change those, or keep `.attribute {name} {AUTO}`"
+            )
 
     def _make_room_for_parameters(self, parts: Parts, index: Index, present: set[int]) -> None:
         function = self.functions[parts.section]

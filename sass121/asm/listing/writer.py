@@ -17,6 +17,8 @@ from sass121.asm.listing.format import (
     SYMBOL_FIELDS,
     VERSION,
     digest,
+    file_digest,
+    layout_digest,
 )
 from sass121.asm.listing.jump_tables import find_tables
 from sass121.codec import get_codec
@@ -43,7 +45,6 @@ class Listing(NamedTuple):
 def write_listing(image: Image, addresses: bool = False, code_only: bool = False) -> Listing:
     """Functions of the cubin that the image leaves out are kept as data."""
     lines = Lines(get_codec(image.target.name))
-    lines.learn(image.functions)
     if image.cubin is None:
         listings = [FunctionListing(f, f.name, image.target, lines) for f in image.functions]
         rest: list[str] = []
@@ -106,6 +107,7 @@ def _name_option(name: str, offset: int, offsets: Mapping[str, int]) -> str:
 class _FileWriter:
     def __init__(self, cubin: Cubin, listings: dict[int, FunctionListing]) -> None:
         self.file, self.index, self.listings = cubin.elf, cubin.index, listings
+        self.data = cubin.data
         self._first_at: dict[tuple[int, int], int] = {}
         self._strings: dict[int, dict[str, int]] = {}
         self._tables: dict[int, dict[int, int]] = {}
@@ -116,7 +118,8 @@ class _FileWriter:
     def write(self) -> list[str]:
         file = self.file
         header = _options(file.header, HEADER_FIELDS)
-        top = [f'.elf ident="{file.header.ident.hex()}"{header} size={file.size:#x}']
+        digests = f"digest={file_digest(self.data):#x} layout={layout_digest(file):#x}"
+        top = [f'.elf ident="{file.header.ident.hex()}"{header} size={file.size:#x} {digests}']
         top += [f".segment{_options(segment, SEGMENT_FIELDS)}" for segment in file.segments]
         blocks = ["\n".join(top)]
         names = self._string_offsets(file.header.names_section)
