@@ -62,7 +62,13 @@ class Snippet:
         with np.errstate(all="ignore"):
             if backward:
                 problem = _describe(backward[0], f"this loop did not end in {MAX_ROUNDS} rounds")
-                state = repeat(self._is_running, self._pass, state, MAX_ROUNDS, problem)
+                state = repeat(
+                    self._is_running,
+                    self._pass,
+                    state,
+                    MAX_ROUNDS,
+                    lambda _: EmulationError(problem),
+                )
             else:
                 state = self._pass(state)
         values = dict(zip(self._names, state, strict=True))

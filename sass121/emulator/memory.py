@@ -67,7 +67,12 @@ class GlobalMemory(Space):
         self._sizes.append(len(content))
         padding = np.zeros(_aligned(len(content)) - len(content), np.uint8)
         self.data = np.concatenate([self.data, content, padding])
-        return (_FIRST_BUFFER << 32) + (len(self._names) - 1 << _BUFFER_SHIFT)
+        return self.addresses[-1]
+
+    @property
+    def addresses(self) -> list[int]:
+        """Of all the buffers."""
+        return [(_FIRST_BUFFER << 32) + (n << _BUFFER_SHIFT) for n in range(len(self._names))]
 
     def content(self, address: int) -> Array:
         number = address - (_FIRST_BUFFER << 32) >> _BUFFER_SHIFT
@@ -115,16 +120,16 @@ class ConstantBank(Space):
     def __init__(self, number: int, content: bytes = b"") -> None:
         self._number = number
         self.data = np.zeros(1 << 16, np.uint8)
-        self._is_known = np.zeros((1 << 16) + _ALIGNMENT, bool)
+        self.is_known = np.zeros((1 << 16) + _ALIGNMENT, bool)
         self.define(0, content)
 
     def define(self, offset: int, content: bytes, is_known: bool = True) -> None:
         content = content[: max(len(self.data) - offset, 0)]
         self.data[offset : offset + len(content)] = np.frombuffer(content, np.uint8)
-        self._is_known[offset : offset + len(content)] = is_known
+        self.is_known[offset : offset + len(content)] = is_known
 
     def _places(self, lanes: Array, addresses: Array, size: int) -> Array:
-        is_unknown = ~self._is_known[np.minimum(addresses, len(self.data))]
+        is_unknown = ~self.is_known[np.minimum(addresses, len(self.data))]
         problem = f"out of bounds of what the emulator knows of constant bank {self._number}"
         refuse_where(is_unknown, lanes, addresses, size, problem)
         return addresses

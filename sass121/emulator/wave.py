@@ -72,17 +72,7 @@ class Wave(Registers):
         return lanes
 
     def address(self, operand: Operand, registers: tuple[Register, ...]) -> Array:
-        """The sum of these parts of an address and its offset, in 32 bits if all of them are."""
-        total: Any = np.array([operand.value % 2**64], U64)
-        for register in registers:
-            part = join_words(self.words(register))
-            for suffix in register.suffixes:
-                if suffix not in ("64", "U32", *_INDEX_SCALES):
-                    raise unmodelled(f"the operand {operand.text}")
-                part = part * _INDEX_SCALES.get(suffix, 1)
-            total = total + part
-        is_wide = any(register.span == 2 for register in registers)
-        return np.asarray(total if is_wide else total & 0xFFFFFFFF)
+        return np.asarray(sum_address(self, operand, registers))
 
     def read_constant(self, operand: Operand, size: int) -> list[Lanes]:
         if not operand.text.lstrip("-|~").startswith("c["):
@@ -111,6 +101,19 @@ class Wave(Registers):
             votes = self.warps.by_block(released & (self.values[VOTE] == 1))
             counts = votes.sum(axis=1, dtype=U32).repeat(votes.shape[1])
             self.write(VOTE_COUNT, counts.reshape(self.shape), released)
+
+
+def sum_address(source: Registers, operand: Operand, registers: tuple[Register, ...]) -> Lanes:
+    """The sum of these parts of an address and its offset, in 32 bits if all of them are."""
+    total: Lanes = np.array([operand.value % 2**64], U64)
+    for register in registers:
+        part = join_words(source.words(register))
+        for suffix in register.suffixes:
+            if suffix not in ("64", "U32", *_INDEX_SCALES):
+                raise unmodelled(f"the operand {operand.text}")
+            part = part * _INDEX_SCALES.get(suffix, 1)
+        total = total + part
+    return total if any(register.span == 2 for register in registers) else total & 0xFFFFFFFF
 
 
 def coordinate(number: Any, shape: tuple[int, ...], axis: int) -> Any:

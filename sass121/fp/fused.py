@@ -9,10 +9,11 @@ from sass121.fp.formats import (
     Rounding,
     convert,
     pack,
+    rounds_outward,
     shift_right_sticky,
     to_float,
 )
-from sass121.fp.lanes import F32, F64, I32, U32, U64, Lanes, clz, isnan, where
+from sass121.fp.lanes import F32, F64, I32, U32, U64, Lanes, clz, isnan, when, where
 from sass121.fp.tracing import common_type, trace_of
 
 Wide = tuple[Lanes, Lanes]  # the high and low halves of a 128-bit integer
@@ -47,14 +48,35 @@ def multiply_add(
     In the formats up to float32, the product may be scaled by a power of two, and a tiny
     result flushed as `formats.pack` does.
     """
+    if format == DOUBLE and mode is Rounding.NEAREST:
+        wide = fma(a.view(F64), b.view(F64), c.view(F64))
+        return where(isnan(wide), DOUBLE.nan, wide.view(U64))
     if format == DOUBLE:
         return _double(a, b, c, mode)
     x, y, z = (to_float(value, format) for value in (a, b, c))
-    if format == SINGLE and mode is Rounding.NEAREST and scale == 1 and not flushes:
-        result = fma(x, y, z)
-        return where(isnan(result), SINGLE.nan, result.view(U32))
-    total = _rounded_to_odd(x.astype(F64) * scale, y, z, mode)
-    return convert(total.view(U64), DOUBLE, format, mode, flushes)
+
+    def in_general() -> Lanes:
+        total = _rounded_to_odd(x.astype(F64) * scale, y, z, mode)
+        return convert(total.view(U64), DOUBLE, format, mode, flushes)
+
+    if format != SINGLE or scale != 1:
+        return in_general()
+    result = fma(x, y, z) if mode is Rounding.NEAREST else _directed(x, y, z, mode)
+    bits = where(isnan(result), SINGLE.nan, result.view(U32))
+    if not flushes:
+        return bits
+    # Only the smallest normal number can have been rounded up from a value that is flushed.
+    return when(SINGLE.magnitude(bits) == SINGLE.smallest_normal, in_general, SINGLE.flush(bits))
+
+
+def _directed(a: Lanes, b: Lanes, c: Lanes, mode: Rounding) -> Lanes:
+    """The nearest float32, moved by one place where it lies on the wrong side."""
+    total = _rounded_to_odd(a, b, c, mode)
+    nearest = total.astype(F32)
+    bits, size, exact_size = nearest.view(U32), abs(nearest).astype(F64), abs(total)
+    outward = where(size < exact_size, bits + 1, bits)
+    inward = where(size > exact_size, bits - 1, bits)
+    return where(rounds_outward(SINGLE.is_negative(bits), mode), outward, inward).view(F32)
 
 
 def _rounded_to_odd(a: Lanes, b: Lanes, c: Lanes, mode: Rounding) -> Lanes:

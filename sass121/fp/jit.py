@@ -15,7 +15,7 @@ _lock = threading.Lock()  # LLVM's context is not thread-safe
 _engines: list[Any] = []  # an engine owns the code that it loaded
 
 
-def load(source: str) -> Callable[[int, int], int]:
+def load(source: str) -> Callable[[int, int, int], int]:
     """The entry point of a module. A call releases the interpreter lock."""
     with _lock:
         llvm.initialize_native_target()
@@ -27,7 +27,7 @@ def load(source: str) -> Callable[[int, int], int]:
         engine.add_object_file(llvm.ObjectFileRef.from_data(code))
         engine.finalize_object()
         _engines.append(engine)
-        prototype = ctypes.CFUNCTYPE(ctypes.c_int32, ctypes.c_int64, ctypes.c_void_p)
+        prototype = ctypes.CFUNCTYPE(ctypes.c_int32, ctypes.c_int64, *[ctypes.c_void_p] * 2)
         return prototype(engine.get_function_address(ENTRY))
 
 

@@ -10,14 +10,13 @@ of a float that the integer type cannot hold, and the minimum of two zeros. Neve
 place (`x += 1`), since an array would change under its owner.
 """
 
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from typing import Any, Protocol, TypeAlias, TypeVar, cast
 
 import numpy as np
 from numpy.typing import NDArray
 
-from sass121.errors import SassError
-from sass121.fp.tracing import Traced, common_type, trace_of
+from sass121.fp.tracing import Problem, Traced, common_type, trace_of
 
 U8, U16, U32, U64 = np.uint8, np.uint16, np.uint32, np.uint64
 I8, I16, I32, I64 = np.int8, np.int16, np.int32, np.int64
@@ -103,24 +102,42 @@ def when(condition: Lanes, compute: Callable[[], Results], otherwise: Results) -
     return results[0] if single else tuple(results)  # type: ignore[return-value]
 
 
+def skip_unless(condition: Lanes, compute: Callable[[], Sequence[Lanes]]) -> Sequence[Lanes]:
+    """`compute()`, which native code skips if no lane needs it. Other lanes hold any value."""
+    if isinstance(condition, Traced):
+        return condition.trace.skip_unless(condition, compute)
+    return compute()
+
+
+def refuse(condition: Lanes, problem: Problem, witnesses: Sequence[Lanes] = ()) -> None:
+    """If the condition holds in any lane, raises `problem` of its witnesses; native code too."""
+    if trace := trace_of(condition):
+        trace.refuse(trace.lift(condition, np.dtype(bool)), problem, witnesses)
+    elif np.asarray(condition).any():
+        flags, *values = np.broadcast_arrays(*map(np.asarray, (condition, *witnesses)))
+        raise problem([int(value.flat[flags.argmax()]) for value in values])
+
+
 def repeat(
     goes_on: Callable[[State], Lanes],
     step: Callable[[State], State],
     state: State,
     limit: int,
-    problem: str,
+    problem: Problem,
+    witnesses: Sequence[Lanes] = (),
 ) -> State:
     """Steps while any lane goes on, so a step must leave the other lanes as they are.
 
-    More than `limit` steps raise a SassError that says `problem`, from native code too.
+    More than `limit` steps are refused with `problem`.
     """
     if trace := trace_of(*state):
-        return trace.loop(goes_on, step, state, limit, problem)
-    for _ in range(limit + 1):
+        return trace.loop(goes_on, step, state, limit, problem, witnesses)
+    for _ in range(limit):
         if not np.asarray(goes_on(state)).any():
             return state
         state = step(state)
-    raise SassError(problem)
+    refuse(goes_on(state), problem, witnesses)
+    return state
 
 
 def lookup(table: NDArray[Any], index: Lanes) -> Lanes:

@@ -7,7 +7,6 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
-from sass121.errors import SassError
 from sass121.fp.lanes import I64, U8, U32, U64, Lanes, where
 from sass121.fp.tracing import BOOL, ENTRY, WIDTH, DType, Trace, element_type, overload, vector_type
 
@@ -55,7 +54,7 @@ def compile_lanes(function: Callable[..., Any]) -> Callable[..., Any]:
     """
     from sass121.fp import jit  # a sweep on the GPU needs the reductions, but not LLVM
 
-    loops: dict[Signature, tuple[Loop, Callable[[int, int], int]]] = {}
+    loops: dict[Signature, tuple[Loop, Callable[[int, int, int], int]]] = {}
 
     def run(*arguments: Argument) -> Any:
         signature = tuple(map(_kind_of, arguments))
@@ -96,23 +95,26 @@ class Loop:
         with np.errstate(all="ignore"):
             results = function(*[self._argument(*kind) for kind in signature])
         self._finish = self._results(results)
+        self._most_witnesses = max((given for _, given in self._trace.problems), default=0)
         self.source = self._source()
 
-    def run(self, code: Callable[[int, int], int], arguments: Sequence[Argument]) -> Any:
+    def run(self, code: Callable[[int, int, int], int], arguments: Sequence[Argument]) -> Any:
         (count,) = {len(a) for a in arguments if not isinstance(a, np.generic)}
         padded = max(count + -count % WIDTH, WIDTH)
         buffers = [_as_buffer(argument, padded) for argument in arguments]
         buffers += [allocate(padded) for allocate in self._allocators]
         addresses = np.array([buffer.ctypes.data for buffer in buffers], np.uintp)
-        if problem := code(count, addresses.ctypes.data):
-            raise SassError(self._trace.problems[problem - 1])
+        witnesses = np.zeros(self._most_witnesses, U64)
+        if number := code(count, addresses.ctypes.data, witnesses.ctypes.data):
+            problem, given = self._trace.problems[number - 1]
+            raise problem(witnesses[:given].tolist())
         return self._finish(iter(buffers[len(arguments) :]), count)
 
     def _source(self) -> str:
         return "\n".join(
             [
                 *self._trace.declarations,
-                f"define i32 @{ENTRY}(i64 %count, ptr %buffers) nounwind {{",
+                f"define i32 @{ENTRY}(i64 %count, ptr %buffers, ptr %witnesses) nounwind {{",
                 "entry:",
                 *self._before,
                 "br label %loop",

@@ -11,9 +11,10 @@ from numpy.lib.mixins import NDArrayOperatorsMixin
 from numpy.typing import NDArray
 
 WIDTH = 16  # lanes to a vector; no result depends on it
-ENTRY = "lanes"  # the function: i32 lanes(i64 count, ptr buffers)
+ENTRY = "lanes"  # the function: i32 lanes(i64 count, ptr buffers, ptr witnesses)
 BOOL = np.dtype(bool)
 DType = np.dtype[Any]
+Problem = Callable[[list[int]], Exception]  # makes the error, from the witnesses of one lane
 
 # For each ufunc, the instruction by NumPy's kind: bool, unsigned, signed, float.
 _INSTRUCTIONS = {
@@ -76,6 +77,7 @@ class Traced(NDArrayOperatorsMixin):
 
     def __init__(self, trace: "Trace", name: str, dtype: DType) -> None:
         self.trace, self.name, self.dtype = trace, name, dtype
+        self.line = len(trace.lines)  # how much of the trace came before it
 
     def __str__(self) -> str:
         return f"{vector_type(self.dtype)} {self.name}"
@@ -121,7 +123,7 @@ class Trace:
     def __init__(self) -> None:
         self.lines: list[str] = []
         self.declarations: dict[str, None] = {}  # an ordered set
-        self.problems: list[str] = []  # why the function may stop early
+        self.problems: list[tuple[Problem, int]] = []  # why it may stop early; how many witnesses
         self.block = "entry"
         self._tables: dict[bytes, str] = {}
 
@@ -236,16 +238,35 @@ class Trace:
             for new, old in zip(computed, skipped, strict=True)
         ]
 
+    def skip_unless(self, condition: Traced, compute: Callable[[], Sequence[Any]]) -> list[Any]:
+        """Constants and earlier values pass through; what `compute` makes is 0 if it is skipped."""
+        needed, start = self._any(condition), len(self.lines)
+        before, then, after = self.block, f"then{start}", f"after{start}"
+        self.lines.append(f"br i1 {needed}, label %{then}, label %{after}")
+        self.begin_block(then)
+        results, last = compute(), self.block
+        self.lines.append(f"br label %{after}")
+        self.begin_block(after)
+        made = {x.name: x for x in results if isinstance(x, Traced) and x.line > start}
+        joined = {
+            name: self.value(
+                f"phi {vector_type(x.dtype)} [{name}, %{last}], [zeroinitializer, %{before}]",
+                x.dtype,
+            )
+            for name, x in made.items()
+        }
+        return [joined.get(x.name, x) if isinstance(x, Traced) else x for x in results]
+
     def loop(
         self,
         goes_on: Callable[[Any], Any],
         step: Callable[[Any], Any],
         state: Sequence[Any],
         limit: int,
-        problem: str,
+        problem: Problem,
+        witnesses: Sequence[Any] = (),
     ) -> tuple[Any, ...]:
-        """After `limit` steps the function returns the problem's number, counted from 1."""
-        self.problems.append(problem)
+        """A lane that needs more than `limit` steps ends the function with the problem."""
         first, before = [self.lift(value, value.dtype) for value in state], self.block
         label = f"loop{len(self.lines)}"
         self.lines.append(f"br label %{label}")
@@ -255,23 +276,41 @@ class Trace:
         current = tuple(
             self.value(f"phi {vector_type(x.dtype)} [{x.name}, %{before}]", x.dtype) for x in first
         )
-        self.lines.append(
-            f"br i1 {self._any(goes_on(current))}, label %{label}.step, label %{label}.end"
-        )
+        going_on = goes_on(current)
+        self.lines.append(f"br i1 {self._any(going_on)}, label %{label}.step, label %{label}.end")
         self.begin_block(f"{label}.step")
+        self._fail_if(self.emit(f"icmp uge i32 %{label}.n, {limit}"), going_on, problem, witnesses)
         for line, value in enumerate(step(current), phis):
             self.lines[line] += f", [{self.lift(value, value.dtype).name}, %{label}.again]"
         self.lines += [
             f"br label %{label}.again",
             f"{label}.again:",
             f"%{label}.m = add i32 %{label}.n, 1",
-            f"%{label}.over = icmp ugt i32 %{label}.m, {limit}",
-            f"br i1 %{label}.over, label %{label}.fail, label %{label}",
-            f"{label}.fail:",
-            f"ret i32 {len(self.problems)}",
+            f"br label %{label}",
         ]
         self.begin_block(f"{label}.end")
         return current
+
+    def refuse(self, condition: Traced, problem: Problem, witnesses: Sequence[Any]) -> None:
+        self._fail_if(self._any(condition), condition, problem, witnesses)
+
+    def _fail_if(
+        self, fails: str, lanes: Traced, problem: Problem, witnesses: Sequence[Any]
+    ) -> None:
+        """Returns the problem's number, from 1, with the witnesses of the first of the lanes."""
+        self.problems.append((problem, len(witnesses)))
+        label, mask_type = f"fail{len(self.lines)}", f"i{WIDTH}"
+        self.lines.append(f"br i1 {fails}, label %{label}, label %{label}.not")
+        self.begin_block(label)
+        arguments = [(mask_type, self.emit(f"bitcast {lanes} to {mask_type}")), ("i1", "false")]
+        lane = self.emit(self.call(f"llvm.cttz.{mask_type}", mask_type, arguments))
+        for number, witness in enumerate(witnesses):
+            wide = self.lift(witness, np.dtype(np.uint64))
+            value = self.emit(f"extractelement {wide}, {mask_type} {lane}")
+            place = self.emit(f"getelementptr i64, ptr %witnesses, i64 {number}")
+            self.lines.append(f"store i64 {value}, ptr {place}")
+        self.lines.append(f"ret i32 {len(self.problems)}")
+        self.begin_block(f"{label}.not")
 
     def _any(self, condition: Any) -> str:
         mask = self.emit(f"bitcast {condition} to i{WIDTH}")

@@ -88,7 +88,10 @@ def collatz_steps(x, limit=200):
         n, steps = state
         return when(n > 1, lambda: (where(n & 1 == 1, 3 * n + 1, n >> 1), steps + 1), state)
 
-    return lanes.repeat(lambda state: state[0] > 1, step, (x, x & 0), limit, "too long")[1]
+    def problem(inputs):
+        return SassError(f"too long for {inputs}")
+
+    return lanes.repeat(lambda state: state[0] > 1, step, (x, x & 0), limit, problem, [x])[1]
 
 
 @pytest.mark.parametrize("prepare", [compile_lanes, lambda function: function])
@@ -96,7 +99,7 @@ def test_branches_and_loops(prepare):
     x = np.array([1, 2, 3, 6, 27, 97] * 5, U32)
     assert prepare(collatz_steps)(x).tolist() == [0, 1, 7, 8, 111, 118] * 5
     assert prepare(lambda x: collatz_steps(x, 118))(x).max() == 118
-    with pytest.raises(SassError, match="too long"):
+    with pytest.raises(SassError, match=r"too long for \[97\]"):
         prepare(lambda x: collatz_steps(x, 117))(x)
 
 

@@ -11,10 +11,11 @@ from sass121.emulator.registers import Fault
 from sass121.emulator.wave import COLLECTIVE, Wave, load_words, store_words
 from sass121.fp.lanes import U32, Lanes
 
-_SIZES = {"U8": 1, "S8": 1, "U16": 2, "S16": 2, "32": 4, "64": 8, "128": 16, "256": 32}
+SIZES = {"U8": 1, "S8": 1, "U16": 2, "S16": 2, "32": 4, "64": 8, "128": 16, "256": 32}
 _SCOPES = ("CTA", "SM", "VC", "GPU", "SYS")
 _ORDERINGS = ("CONSTANT", "STRONG", "MMIO", "PRIVATE", *_SCOPES)
 _CACHING = ("EF", "EL", "LU", "EU", "NA", "EFL2", "ENL2", "ELL2", "LTC64B", "LTC128B", "LTC256B")
+HINTS = ("E", *_ORDERINGS, *_CACHING)  # modifiers that change no result of a thread on its own
 _SPACES = {
     **dict.fromkeys(("LDG", "STG", "ATOMG", "REDG", "LDGSTS"), "G"),
     **dict.fromkeys(("LDS", "STS", "ATOMS", "LDSM", "STSM"), "S"),
@@ -24,7 +25,7 @@ _WINDOWS = {"S": SHARED_WINDOW, "L": LOCAL_WINDOW}
 
 
 def next_address(op: Operation, wave: Wave) -> Array:
-    op.ignore("E", *_ORDERINGS, *_CACHING)
+    op.ignore(*HINTS)
     operand = op.take()
     registers = operand.registers
     if operand.kind != "address":
@@ -65,7 +66,7 @@ def load_all(op: Operation, wave: Wave, addresses: Array, size: int, threads: Ar
     return words
 
 
-def _write_loaded(op: Operation, type: str, words: list[Lanes]) -> None:
+def write_loaded(op: Operation, type: str, words: list[Lanes]) -> None:
     if type in ("S8", "S16"):
         words = [INTEGERS[type].extend(words[0]).astype(U32)]
     for start in reversed(range(0, len(words), 4)):  # of 256 bits, the high half comes first
@@ -74,19 +75,19 @@ def _write_loaded(op: Operation, type: str, words: list[Lanes]) -> None:
 
 @COLLECTIVE.of("LD", "LDG", "LDS", "LDL")
 def load(op: Operation, wave: Wave) -> None:
-    type = op.one_of(*_SIZES, default="32")
-    _write_loaded(op, type, [*load_all(op, wave, next_address(op, wave), _SIZES[type], wave.mask)])
+    type = op.one_of(*SIZES, default="32")
+    write_loaded(op, type, [*load_all(op, wave, next_address(op, wave), SIZES[type], wave.mask)])
 
 
 @COLLECTIVE.of("LDC", "LDCU", "ULDC")
 def load_constant(op: Operation, wave: Wave) -> None:
-    type = op.one_of(*_SIZES, default="32")
-    _write_loaded(op, type, wave.read_constant(op.take(), _SIZES[type]))
+    type = op.one_of(*SIZES, default="32")
+    write_loaded(op, type, wave.read_constant(op.take(), SIZES[type]))
 
 
 @COLLECTIVE.of("ST", "STG", "STS", "STL")
 def store(op: Operation, wave: Wave) -> None:
-    size, addresses = op.choice(_SIZES, 4), next_address(op, wave)
+    size, addresses = op.choice(SIZES, 4), next_address(op, wave)
     count = min(max(size // 4, 1), 4)
     words = [word for _ in range(0, size, 16) for word in op.words(op.take(), count)]
     for space, chosen, places in reach(op, wave, addresses, size, wave.mask):
@@ -120,7 +121,7 @@ def wait_for_errors(op: Operation, wave: Wave) -> None:
 def start_copy(op: Operation, wave: Wave) -> None:
     """Where the predicate is false, it reads nothing and writes zeros."""
     op.ignore("BYPASS")
-    size, target, source = op.choice(_SIZES, 4), next_address(op, wave), next_address(op, wave)
+    size, target, source = op.choice(SIZES, 4), next_address(op, wave), next_address(op, wave)
     words = load_all(op, wave, source, size, np.asarray(wave.mask & op.predicate(True)))
     places = wave.shared.locate(np.flatnonzero(wave.mask), wave.active(target) & 0xFFFFFFFF, size)
     wave.copies.start(wave.mask, places, words[:, wave.mask])
