@@ -33,6 +33,7 @@ LAYERS = [
     "numerics",
     "profile",
     "qualify",
+    "hooks",
     "cli",
 ]
 # These only keep a released import path alive.

@@ -15,6 +15,7 @@ from sass121.errors import MissingToolError, SassError, SourceError
 COMMANDS = (
     "asm",
     "disasm",
+    "repack",
     "encode",
     "decode",
     "explain",

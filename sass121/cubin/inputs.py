@@ -124,10 +124,11 @@ def _read_hex(data: bytes) -> bytes:
 
 
 def _extract(data: bytes, name: str, arch: str | None, format: str) -> list[Image]:
-    from sass121.cubin.containers import extract, require_device_code
+    from sass121.cubin.containers import extract
+    from sass121.cubin.hosts import host_regions
 
     if format == "host":
-        require_device_code(data)
+        host_regions(data)  # refuses a file with no GPU code
     wanted = list(TARGETS) if arch is None else _variants(get_target(arch))
     images = [_image(f"{name}:{member}", cubin) for member, cubin in extract(data, wanted).items()]
     return [image for image in images if image.functions] or images  # linking adds an empty one

@@ -1,0 +1,82 @@
+"""Where fatbins lie in the files that carry them: objects, archives, libraries and executables."""
+
+import struct
+from collections.abc import Iterator
+from io import BytesIO
+from typing import NamedTuple
+
+from elftools.elf.elffile import ELFFile
+
+from sass121.cubin import elf
+from sass121.cubin.layout import align_up
+from sass121.errors import SassError
+
+ARCHIVE_MAGIC = b"!<arch>\n"
+_LINKED, _RELOCATABLE = ".nv_fatbin", "__nv_relfatbin"
+_MEMBER_HEAD, _MEMBER_SIZE = 60, slice(48, 58)
+_PLACE = struct.Struct("<QQ")  # a section's offset and size, in its header
+_PLACE_OFFSET = 24
+_SECTION_ALIGN = 64
+
+
+class Region(NamedTuple):
+    """A section of fatbins."""
+
+    start: int
+    end: int
+    header: int | None = None  # the offset of its header, if the section may move and grow
+
+    def moved(self, data: bytearray, content: bytes) -> None:
+        """Gives the section this content, at the end of the object file."""
+        assert self.header is not None
+        data[self.start : self.end] = bytes(self.end - self.start)
+        offset = align_up(len(data), _SECTION_ALIGN)
+        data += bytes(offset - len(data)) + content
+        _PLACE.pack_into(data, self.header + _PLACE_OFFSET, offset, len(content))
+
+
+def host_regions(data: bytes) -> list[Region]:
+    """Refuses a file that holds no GPU code."""
+    if data.startswith(ARCHIVE_MAGIC):
+        regions = list(_archive_regions(data))
+        kind = "an archive that"
+    else:
+        regions, machine = _elf_regions(data)
+        kind = f"an ELF file for {machine} that is no cubin and"
+    if not regions:
+        raise SassError(f"{kind} holds no GPU code")
+    return regions
+
+
+def _elf_regions(data: bytes) -> tuple[list[Region], str]:
+    try:
+        host = ELFFile(BytesIO(data))  # type: ignore[no-untyped-call,unused-ignore]
+        is_object = host["e_type"] == "ET_REL" and host.elfclass == 64
+        # A linked program keeps the relocatable parts of its device code, and never runs them.
+        wanted = _LINKED if host.has_section(_LINKED) else _RELOCATABLE
+        regions = [
+            Region(
+                section["sh_offset"],
+                section["sh_offset"] + section["sh_size"],
+                host["e_shoff"] + number * host["e_shentsize"] if is_object else None,
+            )
+            for number, section in enumerate(host.iter_sections())
+            if section.name == wanted
+        ]
+        return regions, host["e_machine"]
+    except Exception as error:  # on a damaged file, pyelftools raises built-in errors too
+        raise SassError(f"truncated or corrupt ELF file: {error}") from None
+
+
+def _archive_regions(data: bytes) -> Iterator[Region]:
+    """An archive's index holds its members' offsets, so none of them may grow."""
+    position = len(ARCHIVE_MAGIC)
+    while position < len(data):
+        digits = data[position : position + _MEMBER_HEAD][_MEMBER_SIZE].strip()
+        start = position + _MEMBER_HEAD
+        if not digits.isdigit() or start + int(digits) > len(data):
+            raise SassError(f"truncated or corrupt archive, at offset {position:#x}")
+        if data.startswith(elf.MAGIC, start):
+            for region in _elf_regions(data[start : start + int(digits)])[0]:
+                yield Region(start + region.start, start + region.end)
+        position = align_up(start + int(digits), 2)

@@ -1,0 +1,97 @@
+"""The Triton hook: with a stand-in for Triton's driver, and on a GPU."""
+
+import re
+from types import SimpleNamespace
+
+import pytest
+
+from sass121 import SassError, assemble, disassemble
+from sass121.hooks import edit_triton_kernels, listings_in
+
+triton = pytest.importorskip("triton")
+tl = triton.language
+pytestmark = pytest.mark.filterwarnings("ignore")
+
+
+@triton.jit
+def add_three(values):
+    tl.store(values + tl.arange(0, 32), tl.load(values + tl.arange(0, 32)) + 3.0)
+
+
+def multiply(kernel):
+    return kernel.listing.replace("FADD", "FMUL")
+
+
+@pytest.fixture
+def compile_kernel(monkeypatch, tmp_path_factory):
+    """Compiles for sm_121. The stand-in's handle of a loaded kernel is its cubin."""
+    target = triton.backends.compiler.GPUTarget("cuda", 121, 32)
+    stand_in = SimpleNamespace(
+        get_current_device=lambda: 0,
+        get_current_target=lambda: target,
+        launcher_cls=lambda *_: "launcher",
+        utils=SimpleNamespace(
+            load_binary=lambda name, cubin, *_: ("module", cubin, 0, 0, 1024),
+            get_device_properties=lambda _: {"max_shared_mem": 1024},
+        ),
+    )
+    monkeypatch.setattr(triton.runtime.driver, "_active", stand_in)
+    monkeypatch.setenv("TRITON_CACHE_DIR", str(tmp_path_factory.getbasetemp() / "triton"))
+    source = triton.compiler.ASTSource(add_three, {"values": "*fp32"})
+    return lambda: triton.compile(source, target)
+
+
+def loaded(kernel):
+    assert kernel.run == "launcher"
+    return re.search("FADD|FMUL", disassemble(kernel.function))[0]
+
+
+def test_no_cache_serves_a_kernel_from_the_other_side_of_the_hook(compile_kernel):
+    before = compile_kernel()
+    assert loaded(before) == "FADD"
+    with edit_triton_kernels(multiply):
+        within = compile_kernel()
+        assert loaded(before) == loaded(within) == "FMUL"
+    assert loaded(before) == loaded(within) == loaded(compile_kernel()) == "FADD"
+
+
+def test_a_folder_gets_the_listing_and_gives_its_edit(compile_kernel, tmp_path):
+    with edit_triton_kernels(listings_in(tmp_path)):
+        assert loaded(compile_kernel()) == "FADD"
+    (path,) = tmp_path.glob("add_three.*.lst")
+    path.write_text(path.read_text().replace("FADD", "FMUL"))
+    with edit_triton_kernels(listings_in(tmp_path)):
+        assert loaded(compile_kernel()) == "FMUL"
+
+
+@pytest.mark.parametrize(
+    ("replacement", "cause"),
+    [
+        (".kernel add_three\n.param u32 n\nEXIT", "other parameters"),
+        (".kernel another\nEXIT", "no kernel add_three"),
+        (assemble(".kernel add_three\nEXIT", "sm_90"), "is for sm_90"),
+        (7, "not int"),
+    ],
+    ids=["parameters", "name", "target", "type"],
+)
+def test_a_replacement_that_triton_cannot_launch_is_refused(compile_kernel, replacement, cause):
+    with edit_triton_kernels(lambda _: replacement), pytest.raises(SassError, match=cause):
+        loaded(compile_kernel())
+
+
+@pytest.mark.gpu
+def test_an_edit_changes_the_result_of_triton_and_of_torch_compile():
+    torch = pytest.importorskip("torch")
+    compiled = torch.compile(lambda x: x + 3.0)
+
+    def results():
+        values = torch.full((32,), 5.0, device="cuda")
+        from_torch = compiled(values)
+        add_three[(1,)](values)
+        return {*values.tolist()}, {*from_torch.tolist()}
+
+    assert results() == ({8}, {8})
+    for editor, expected in (multiply, 15), (lambda _: None, 8), (multiply, 15):
+        with edit_triton_kernels(editor):
+            assert results() == ({expected}, {expected})
+    assert results() == ({8}, {8})
