@@ -1,11 +1,13 @@
 """A function as its source gives it: words, labels, marks and directives."""
 
-from dataclasses import dataclass, field
+from collections.abc import Mapping
+from dataclasses import dataclass, field, replace
 from functools import cached_property
+from math import prod
 
 from sass121.asm.parameters import Declared, declare
 from sass121.bits import WORD_BYTES, pack_words
-from sass121.cubin.function import MAX_REGISTERS
+from sass121.cubin.function import MAX_REGISTERS, Function
 from sass121.cubin.occupancy import MAX_THREADS, block_shared_bytes
 from sass121.errors import Diagnostic, InstructionError
 from sass121.isa.targets import Target
@@ -15,7 +17,14 @@ from sass121.syntax.source import Line
 START, END = ".L_start", ".L_end"  # labels that every function has
 MAX_BARRIERS = 16
 MAX_LOCAL_BYTES = 512 * 1024
-DIRECTIVES = (".param", ".registers", ".shared", ".local", ".barriers", ".max_threads", ".fixed")
+MAX_CLUSTER_BLOCKS = 16
+# What each directive's three sizes count, and the limit of their product.
+SHAPES = {
+    ".max_threads": ("threads", MAX_THREADS),
+    ".required_threads": ("threads", MAX_THREADS),
+    ".cluster": ("blocks", MAX_CLUSTER_BLOCKS),
+}
+DIRECTIVES = (".param", ".registers", ".shared", ".local", ".barriers", *SHAPES, ".fixed")
 
 
 def resource_limits(target: Target) -> dict[str, range]:
@@ -27,8 +36,21 @@ def resource_limits(target: Target) -> dict[str, range]:
     }
 
 
-def is_block_shape(threads: tuple[int, ...]) -> bool:
-    return len(threads) == 3 and 0 < threads[0] * threads[1] * threads[2] <= MAX_THREADS
+def declarable_shapes(function: Function) -> dict[str, tuple[int, ...]]:
+    """A function's block and cluster sizes, by directive, where one can state them."""
+    shapes = {directive: getattr(function, directive[1:]) or () for directive in SHAPES}
+    if function.max_threads:
+        del shapes[".required_threads"]
+    return {d: s for d, s in shapes.items() if len(s) == 3 and 0 < prod(s) <= SHAPES[d][1]}
+
+
+def with_shapes(function: Function, shapes: Mapping[str, tuple[int, ...]]) -> Function:
+    return replace(
+        function,
+        max_threads=shapes.get(".max_threads"),
+        required_threads=shapes.get(".required_threads"),
+        cluster=shapes.get(".cluster"),
+    )
 
 
 @dataclass
@@ -44,7 +66,7 @@ class Draft:
     marks: dict[str, list[int]] = field(default_factory=dict)  # by upper-case name
     parameters: list[Declared] = field(default_factory=list)
     resources: dict[str, int] = field(default_factory=dict)  # by directive
-    max_threads: tuple[int, ...] | None = None
+    shapes: dict[str, tuple[int, ...]] = field(default_factory=dict)  # by directive
     fixed: list[tuple[Line, str]] = field(default_factory=list)  # why its code may not move
     faults: list[Diagnostic] = field(default_factory=list)  # what `checked` refuses
 
@@ -80,23 +102,27 @@ class Draft:
             self.parameters += declare(directive, self.parameters)
         elif directive.name == ".fixed":
             self.fixed.append((line, directive.expect(1)[0].name("the reason")))
-        elif directive.name == ".max_threads":
-            self._limit_threads(directive)
+        elif directive.name in SHAPES:
+            self._set_shape(directive)
         elif directive.name in self.resources:
             raise directive.error(f"{directive.name} is given twice")
         else:
             allowed = resource_limits(target)[directive.name]
             self.resources[directive.name] = directive.expect(1)[0].number(directive.name, allowed)
 
-    def _limit_threads(self, directive: Directive) -> None:
-        if self.max_threads:
-            raise directive.error(".max_threads is given twice")
-        allowed = range(1, MAX_THREADS + 1)
-        given = [argument.number("a block's size", allowed) for argument in directive.expect(1, 3)]
-        self.max_threads = (*given, 1, 1)[:3]
-        if not is_block_shape(self.max_threads):
+    def _set_shape(self, directive: Directive) -> None:
+        noun, most = SHAPES[directive.name]
+        if directive.name in self.shapes:
+            raise directive.error(f"{directive.name} is given twice")
+        given = [
+            each.number(f"a size in {noun}", range(1, most + 1)) for each in directive.expect(1, 3)
+        ]
+        if prod(given) > most:
             shape = " x ".join(map(str, given))
-            raise directive.error(f"{shape} threads are more than the limit of {MAX_THREADS}")
+            raise directive.error(f"{shape} {noun} are more than the limit of {most}")
+        self.shapes[directive.name] = (*given, 1, 1)[:3]
+        if self.shapes.keys() >= {".max_threads", ".required_threads"}:
+            raise directive.error("a kernel has .max_threads or .required_threads, and not both")
 
     @cached_property
     def _other_spellings(self) -> dict[str, int | None]:

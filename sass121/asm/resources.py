@@ -3,7 +3,7 @@
 from collections.abc import Iterator
 from typing import NamedTuple
 
-from sass121.asm.draft import MAX_BARRIERS, Draft
+from sass121.asm.draft import MAX_BARRIERS, Draft, with_shapes
 from sass121.bits import WORD_BYTES, pack_words
 from sass121.codec import Codec, Instruction, get_codec
 from sass121.cubin import Function
@@ -48,7 +48,7 @@ def find_exits(code: bytes, codec: Codec) -> tuple[int, ...]:
 
 def as_function(draft: Draft, target: Target, usage: Usage) -> Function:
     """`usage` stands in for the directives that the draft lacks."""
-    return Function(
+    function = Function(
         name=draft.name,
         code=draft.code,
         is_kernel=draft.is_kernel,
@@ -58,9 +58,9 @@ def as_function(draft: Draft, target: Target, usage: Usage) -> Function:
         shared_size=draft.resources.get(".shared", 0),
         local_size=draft.resources.get(".local", 0),
         barriers=draft.resources.get(".barriers", usage.barriers),
-        max_threads=draft.max_threads,
         exits=find_exits(draft.code, get_codec(target.name)),
     )
+    return with_shapes(function, draft.shapes)
 
 
 def with_trailer(code: bytes, codec: Codec) -> bytes:

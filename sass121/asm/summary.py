@@ -35,6 +35,7 @@ def summarise(
         "local_size": function.local_size,
         "max_threads": function.max_threads,
         "required_threads": function.required_threads,
+        "cluster": function.cluster,
         "parameters_offset": function.parameters_offset,
         "parameters_size": function.parameters_size,
         "parameters": [{"offset": p.offset, "size": p.size} for p in function.parameters],

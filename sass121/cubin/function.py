@@ -6,9 +6,10 @@ from typing import NamedTuple
 
 from sass121.bits import unpack_words
 
-# Both targets keep the start of a block's shared memory for the system.
+# The chip keeps the start of a block's shared memory for the system.
 RESERVED_SHARED_BYTES = 0x400
 MAX_REGISTERS = 255
+DATA_BANK = 3  # the constant bank of `__constant__` variables, which a file's kernels share
 
 
 class Parameter(NamedTuple):
@@ -48,6 +49,7 @@ class Function:
     barriers: int = 0
     max_threads: tuple[int, ...] | None = None
     required_threads: tuple[int, ...] | None = None
+    cluster: tuple[int, ...] | None = None  # its size in blocks, if the kernel fixes one
     exits: tuple[int, ...] = ()  # the addresses of its EXIT instructions, as declared
     constant_banks: Mapping[int, bytes] = field(default_factory=dict)
     bank_relocations: Mapping[int, tuple[Relocation, ...]] = field(default_factory=dict)

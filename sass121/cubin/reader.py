@@ -213,6 +213,7 @@ class Index:
             barriers=barriers.value if barriers else (code.flags & elf.BARRIERS_IN_FLAGS) >> 20,
             max_threads=sized.get(Info.MAX_THREADS),
             required_threads=sized.get(Info.REQNTID),
+            cluster=sized.get(Info.CTA_PER_CLUSTER),
             exits=sized.get(Info.EXIT_INSTR_OFFSETS, ()),
             constant_banks={bank: sections[n].data for bank, n in banks.items()},
             bank_relocations={bank: r for bank, n in banks.items() if (r := self.relocations(n))},

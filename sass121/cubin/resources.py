@@ -21,7 +21,14 @@ def own_attributes(function: Function, bank_symbol: int) -> dict[int, list[Attri
     single = (
         (function.barriers, Attribute(Info.NUM_BARRIERS, BYTE, function.barriers)),
         (function.exits, Attribute.of(Info.EXIT_INSTR_OFFSETS, *function.exits)),
-        (function.max_threads, Attribute.of(Info.MAX_THREADS, *function.max_threads or ())),
+        *(
+            (shape, Attribute.of(identity, *shape or ()))
+            for identity, shape in (
+                (Info.MAX_THREADS, function.max_threads),
+                (Info.REQNTID, function.required_threads),
+                (Info.CTA_PER_CLUSTER, function.cluster),
+            )
+        ),
         (size, Attribute(Info.CBANK_PARAM_SIZE, HALF, size)),
         (
             size,

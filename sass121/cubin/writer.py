@@ -6,6 +6,7 @@ from collections.abc import Iterable, Sequence
 from sass121.cubin import elf
 from sass121.cubin.attributes import (
     BYTE,
+    FLAG,
     HALF,
     Attribute,
     Compat,
@@ -13,8 +14,9 @@ from sass121.cubin.attributes import (
     pack_attributes,
     pack_u32,
 )
+from sass121.cubin.code_attributes import CodeAttributes, code_attributes
 from sass121.cubin.elf import Elf, Header, Section, Segment, Symbol
-from sass121.cubin.function import MAX_REGISTERS, RESERVED_SHARED_BYTES, Function
+from sass121.cubin.function import DATA_BANK, RESERVED_SHARED_BYTES, Function
 from sass121.cubin.layout import (
     EXECUTE,
     HEADERS_SEGMENT,
@@ -30,7 +32,7 @@ from sass121.errors import SassError
 from sass121.isa.targets import Target
 
 CODE_ALIGN = 128
-SHARED_ALIGN = 16
+SHARED_ALIGN = DATA_ALIGN = 16
 MAX_KERNELS = 8192
 _IDENT = elf.MAGIC + bytes((2, 1, 1, 0x41, 8)) + bytes(7)
 _TOOLKIT_VERSION = 130
@@ -40,6 +42,30 @@ _GLOBAL_FUNCTION, _WEAK, _WEAK_OBJECT, _RESERVED_SHARED = 0x12, 0x20, 0x21, 0xA0
 _ISA_VERSION = 0x101  # in two attributes that cuobjdump has no name for
 # The numbers of the leading sections. The header's flags hold that of the target's note.
 _NAMES, _STRINGS, _SYMBOLS, _FRAMES, _TOOL, _TARGET, _INFO, _COMPAT = range(1, 9)
+_ISA_VERSION_ATTRIBUTE = 0x5F
+_ORDER = (
+    Info.CUDA_API_VERSION,
+    Info.KPARAM_INFO,
+    Info.EXPLICIT_CLUSTER,
+    Info.CTA_PER_CLUSTER,
+    Info.SPARSE_MMA_MASK,
+    Info.MAXREG_COUNT,
+    Info.NUM_BARRIERS,
+    _ISA_VERSION_ATTRIBUTE,
+    Info.INT_WARP_WIDE_INSTR_OFFSETS,
+    Info.COOP_GROUP_MASK_REGIDS,
+    Info.COOP_GROUP_INSTR_OFFSETS,
+    Info.REG_RECONFIG,
+    Info.VRC_CTA_INIT_COUNT,
+    Info.MBARRIER_INSTR_OFFSETS,
+    Info.NUM_MBARRIERS,
+    Info.EXIT_INSTR_OFFSETS,
+    Info.MAX_THREADS,
+    Info.REQNTID,
+    Info.CBANK_PARAM_SIZE,
+    Info.PARAM_CBANK,
+    Info.SW_WAR,
+)
 
 
 def write_cubin(kernels: Sequence[Function], target: Target) -> bytes:
@@ -56,22 +82,25 @@ def shared_section(name: str, code_section: int) -> Section:
 class _Writer:
     def __init__(self, kernels: Sequence[Function], target: Target) -> None:
         self.kernels, self.target = kernels, target
-        self.sections = _leading_sections(target)
+        self.of_code = {kernel.name: code_attributes(kernel, target) for kernel in kernels}
+        self.sections = _leading_sections(target, list(self.of_code.values()))
         self.symbols = [Symbol("")]
 
     def write(self) -> bytes:
         infos = [self._add(_info_section(kernel)) for kernel in self.kernels]
         callgraph = self._add(_callgraph_section())
+        data = [self._add(section) for section in _data_sections(self.kernels)]
         codes = [self._add(_code_section(kernel)) for kernel in self.kernels]
         self._add_section_symbols([_TOOL, _TARGET, *codes])
         shared = self._add_shared(codes)
-        self._add_section_symbols([*shared[1:], _FRAMES, callgraph])
+        self._add_section_symbols([*shared[1:], *data, _FRAMES, callgraph])
         banks = [self._add(_bank_section(k, n)) for k, n in zip(self.kernels, codes, strict=True)]
         for kernel, info, code in zip(self.kernels, infos, codes, strict=True):
             self._add_kernel(kernel, info, code)
         self._add_section_symbols(banks)
         self._fill_tables()
-        return self._assemble([(codes, READ | EXECUTE), (shared, READ | WRITE), (banks, READ)])
+        groups = [(data, READ), (codes, READ | EXECUTE), (shared, READ | WRITE), (banks, READ)]
+        return self._assemble([group for group in groups if group[0]])
 
     def _add(self, section: Section) -> int:
         self.sections.append(section)
@@ -89,7 +118,7 @@ class _Writer:
             Symbol("__nv_reservedSMEM_offset_0_alias", _WEAK, _RESERVED_SHARED, added[0], size),
         ]
         for kernel, code in zip(self.kernels, codes, strict=True):
-            if kernel.shared_size:
+            if kernel.shared_size or self.of_code[kernel.name].uses_shared:
                 added.append(self._add(shared_section(kernel.name, code)))
                 self.sections[-1].size = RESERVED_SHARED_BYTES + kernel.shared_size
         if len(added) > 1 and self.target.elf.has_reserved_cap:
@@ -106,24 +135,20 @@ class _Writer:
         self.sections[info].info = code
         # The banks' symbols follow the kernels', in the same order.
         own = own_attributes(kernel, bank_symbol=symbol + len(self.kernels))
-        self.sections[info].data = pack_attributes(self._in_order(own))
+        self.sections[info].data = pack_attributes(self._in_order(kernel, own))
         self.sections[_INFO].data += pack_attributes([*symbol_attributes(kernel, symbol).values()])
 
-    def _in_order(self, own: dict[int, list[Attribute]]) -> list[Attribute]:
-        return [
+    def _in_order(self, kernel: Function, own: dict[int, list[Attribute]]) -> list[Attribute]:
+        facts = self.target.elf
+        fixed = [
             Attribute.of(Info.CUDA_API_VERSION, _TOOLKIT_VERSION),
-            *own[Info.KPARAM_INFO],
-            Attribute(Info.SPARSE_MMA_MASK, HALF, 0),
-            Attribute(Info.MAXREG_COUNT, HALF, MAX_REGISTERS),
-            *own[Info.NUM_BARRIERS],
-            Attribute(0x5F, HALF, _ISA_VERSION),
-            *[Attribute(Info.VRC_CTA_INIT_COUNT, BYTE, 0)] * self.target.elf.has_vrc_count,
-            *own[Info.EXIT_INSTR_OFFSETS],
-            *own[Info.MAX_THREADS],
-            *own[Info.CBANK_PARAM_SIZE],
-            *own[Info.PARAM_CBANK],
-            Attribute.of(Info.SW_WAR, self.target.elf.software_workarounds),
+            *[Attribute(Info.EXPLICIT_CLUSTER, FLAG)] * bool(kernel.cluster),
+            Attribute(_ISA_VERSION_ATTRIBUTE, HALF, _ISA_VERSION),
+            *[Attribute(Info.VRC_CTA_INIT_COUNT, BYTE, 0)] * facts.has_vrc_count,
+            Attribute.of(Info.SW_WAR, facts.software_workarounds),
         ]
+        by_id = own | self.of_code[kernel.name].own | {each.id: [each] for each in fixed}
+        return [attribute for identity in _ORDER for attribute in by_id.get(identity, ())]
 
     def _fill_tables(self) -> None:
         self.sections[_NAMES].data, offsets = _string_table(s.name for s in self.sections)
@@ -161,7 +186,7 @@ class _Writer:
         return write_elf(Elf(header, self.sections, segments))
 
 
-def _leading_sections(target: Target) -> list[Section]:
+def _leading_sections(target: Target, codes: Sequence[CodeAttributes]) -> list[Section]:
     # Six words: the note's version, then offsets of the file, tool, version, branch and options.
     tool = pack_u32((2, 0, 1, 0, 0, 0)) + b"\0sass121\0\0\0\0"
     versions = struct.pack("<HHI", 2, target.number, _TOOLKIT_VERSION)
@@ -179,7 +204,7 @@ def _leading_sections(target: Target) -> list[Section]:
             versions,
         ),
         Section(".nv.info", elf.CUDA_INFO, link=_SYMBOLS, align=4),
-        Section(".nv.compat", elf.CUDA_COMPAT, align=4, data=_compatibility(target)),
+        Section(".nv.compat", elf.CUDA_COMPAT, align=4, data=_compatibility(target, codes)),
     ]
 
 
@@ -190,14 +215,14 @@ def _note(section: Section, kind: int, description: bytes) -> Section:
     return section
 
 
-def _compatibility(target: Target) -> bytes:
+def _compatibility(target: Target, codes: Sequence[CodeAttributes]) -> bytes:
     return pack_attributes(
         [
             Attribute(Compat.CUDA_ACCELERATOR_TARGET, BYTE, int(target.is_specific)),
-            Attribute(Compat.ISA_CLASS, BYTE, 1),
+            Attribute(Compat.ISA_CLASS, BYTE, max(code.isa_class for code in codes)),
             Attribute(Compat.INST_TCGEN05_MMA, BYTE, 5),
             Attribute(0x07, HALF, _ISA_VERSION),
-            Attribute(Compat.INST_TENSORMAP_V1, BYTE, 0),
+            Attribute(Compat.INST_TENSORMAP_V1, BYTE, int(any(c.uses_tensor_maps for c in codes))),
             Attribute(Compat.ENABLE_OPPORTUNISTIC_FINALIZATION, BYTE, 1),
             Attribute.of(Compat.CAN_FASTPATH_FINALIZE, target.elf.fast_finalize, 0),
         ]
@@ -219,6 +244,13 @@ def _code_section(kernel: Function) -> Section:
     flags = elf.ALLOCATED | elf.EXECUTABLE
     name = f".text.{kernel.name}"
     return Section(name, flags=flags, link=_SYMBOLS, align=CODE_ALIGN, data=kernel.code)
+
+
+def _data_sections(kernels: Sequence[Function]) -> list[Section]:
+    """A file has one bank of constant data, and each kernel may know only the start of it."""
+    data = max((kernel.constant_banks.get(DATA_BANK, b"") for kernel in kernels), key=len)
+    section = Section(f".nv.constant{DATA_BANK}", flags=elf.ALLOCATED, align=DATA_ALIGN, data=data)
+    return [section] if data else []
 
 
 def _bank_section(kernel: Function, code: int) -> Section:

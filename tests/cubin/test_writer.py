@@ -49,11 +49,13 @@ def sections(cubin):
     }
 
 
-def as_source(cubin):
+def as_source(cubin, keep=""):
     """Its instructions and directives, less what the assembler works out or appends."""
     code = disassemble(cubin).partition(".arch")[2].partition(".origin")[0]
-    code = code[: code.rindex("EXIT ;") + 6]
-    return ".arch" + re.sub(r"^\.(registers|barriers).*", "", code, flags=re.MULTILINE)
+    code = code[: code.rindex("\n", 0, code.rindex(" BRA "))]
+    return ".arch" + re.sub(
+        r"(?m)^(\.registers|\.barriers).*", lambda m: m[0] * (m[1] == keep), code
+    )
 
 
 @pytest.mark.parametrize("arch", ARCHES)

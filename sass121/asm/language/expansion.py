@@ -27,7 +27,7 @@ _PRELUDE = Path(__file__).with_name("prelude.sass")
 _PRELUDE_NAME = "<prelude>"
 
 # The assembler's own directives whose values may be expressions.
-_SIZES = ("shared", "local", "registers", "barriers", "max_threads")
+_SIZES = ("shared", "local", "registers", "barriers", "max_threads", "required_threads", "cluster")
 _DIRECTIVE = re.compile(r"(?:^|[\s:])\.[A-Za-z]")
 _PARAMETERS = re.compile(r"\s*\.param\s[^$]*$", re.IGNORECASE)
 

@@ -4,7 +4,7 @@ from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import replace
 from itertools import groupby
 
-from sass121.asm.draft import is_block_shape
+from sass121.asm.draft import declarable_shapes, with_shapes
 from sass121.asm.listing.code import FunctionListing
 from sass121.asm.listing.format import (
     ATTRIBUTE_FORMATS,
@@ -74,12 +74,11 @@ def _automatic(
     attributes: Sequence[Attribute], listing: FunctionListing, bank_symbol: int
 ) -> set[int]:
     """The attributes that the assembler will make again, just so, from code and directives."""
-    function = listing.function
+    function = with_shapes(listing.function, declarable_shapes(listing.function))
     function = replace(
         function,
         parameters=function.parameters if is_declarable(function.parameters) else (),
         barriers=listing.resources.get(".barriers", 0),
-        max_threads=function.max_threads if is_block_shape(function.max_threads or ()) else None,
     )
     runs: dict[int, list[list[Attribute]]] = {}
     for identity, run in groupby(attributes, key=lambda attribute: attribute.id):

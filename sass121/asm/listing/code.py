@@ -5,7 +5,7 @@ from collections.abc import Iterator
 from dataclasses import replace
 from itertools import compress, count
 
-from sass121.asm.draft import END, START, is_block_shape
+from sass121.asm.draft import END, START, declarable_shapes
 from sass121.asm.listing.format import listed_resources
 from sass121.asm.parameters import describe
 from sass121.asm.resources import find_exits
@@ -122,8 +122,8 @@ class FunctionListing:
         if self.has_parameters:
             yield from describe(function.parameters, self.target)
         yield from (f"{directive} {value}" for directive, value in self.resources.items())
-        if function.max_threads and is_block_shape(function.max_threads):
-            yield f".max_threads {', '.join(map(str, function.max_threads))}"
+        for directive, shape in declarable_shapes(function).items():
+            yield f"{directive} {', '.join(map(str, shape))}"
         yield from (f".fixed {quote(obstacle)}" for obstacle in dict.fromkeys(self.obstacles))
 
     def _name_targets(self, candidates: dict[int, int], lines: Lines) -> None:

@@ -3,7 +3,7 @@
 import re
 from collections.abc import Collection
 
-from sass121.asm.draft import Draft, is_block_shape
+from sass121.asm.draft import Draft, declarable_shapes
 from sass121.asm.listing.format import listed_resources
 from sass121.asm.listing.reader import FileReader
 from sass121.cubin import Cubin, Function, elf
@@ -66,9 +66,11 @@ def _contradiction(
         if wanted.get(directive, 0) != listed.get(directive, 0):
             value = wanted.get(directive, 0)
             return f"{directive} cannot be {value}, since {_WRITTEN_OUT}"
-    shape = found.max_threads if is_block_shape(found.max_threads or ()) else None
-    if meant.max_threads != shape:
-        return f".max_threads cannot change, since {_WRITTEN_OUT}"
+    shapes = declarable_shapes(found)
+    # A listing may state the other shapes by their attributes alone.
+    for directive in (".max_threads", *draft.shapes):
+        if draft.shapes.get(directive) != shapes.get(directive):
+            return f"{directive} cannot change, since {_WRITTEN_OUT}"
     places = [[(p.offset, p.size) for p in function.parameters] for function in (meant, found)]
     if meant.parameters and places[0] != places[1]:
         return f".param cannot change, since {_WRITTEN_OUT}"
