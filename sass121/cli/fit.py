@@ -1,4 +1,4 @@
-"""`sass121 fit`: recover MUFU's and HMMA's arithmetic from a chip's results."""
+"""`sass121 fit`: recover the arithmetic of MUFU and the matrix units from a chip's results."""
 
 from collections.abc import Sequence
 from typing import TYPE_CHECKING
@@ -31,7 +31,7 @@ model_option = click.option(
     metavar="FILE",
     expose_value=False,
     callback=_use_model,
-    help="Model MUFU and HMMA by FILE, from `fit solve`, in place of the shipped Hopper model.",
+    help="Model MUFU and the matrix units by FILE, from `fit solve`, not the shipped model.",
 )
 _measurements_argument = click.argument("source", metavar="[MEASUREMENTS]", required=False)
 
@@ -43,14 +43,17 @@ def command() -> None:
 
 @command.command("measure")
 @click.option("-o", "--output", required=True, metavar="FILE", help="Where to save the results.")
-def measure_command(output: str) -> None:
-    """Run the MUFU and HMMA probes on the GPU, and save the results."""
+@click.option("--emulated", is_flag=True, help="Rehearse on the emulator, which follows --model.")
+@model_option
+def measure_command(output: str, emulated: bool) -> None:
+    """Run the probes of MUFU and the matrix units on the GPU, and save the results."""
     from sass121.chip import open_device
+    from sass121.isa.targets import DEFAULT_ARCH
     from sass121.numerics.fit import measure
-    from sass121.numerics.fit.kernels import Chip
+    from sass121.numerics.fit.kernels import Chip, EmulatedChip
 
     check_writable(output)
-    chip = Chip(open_device())
+    chip = EmulatedChip(DEFAULT_ARCH) if emulated else Chip(open_device())
     click.echo(f"measuring {chip.name} ({chip.arch})", err=True)
     write_output(output, measure(chip).to_bytes())
 
@@ -65,7 +68,7 @@ def solve_command(source: str | None, output: str, inexact: bool, as_json: bool)
 
     Needs no GPU. MEASUREMENTS is a file from `fit measure`, by default the shipped one of Hopper.
     """
-    from sass121.fp.fitted import shipped_model, use_model
+    from sass121.fp.fitted import MATRIX_UNITS, shipped_model, use_model
     from sass121.numerics.fit import check_recorded, solve
 
     if output == "-":
@@ -78,13 +81,15 @@ def solve_command(source: str | None, output: str, inexact: bool, as_json: bool)
     exact = not any(verdict.differing for verdict in verdicts)
     if exact or inexact:
         write_output(output, model.to_json())
-    as_shipped = (model.mufu, model.hmma) == (shipped.mufu, shipped.hmma)
+    as_shipped = model.mufu == shipped.mufu and all(
+        model.rules(unit) == shipped.rules(unit) for unit in MATRIX_UNITS
+    )
     if as_json:
-        eliminations = {
-            name: [step._asdict() for step in steps]
-            for name, steps in solution.eliminations.items()
-        }
-        extras = {"same_as_shipped": as_shipped, "hmma_candidates": eliminations}
+        extras: dict[str, object] = {"same_as_shipped": as_shipped, "reported": model.reported}
+        for unit, eliminations in solution.eliminations.items():
+            extras[f"{unit.lower()}_candidates"] = {
+                name: [step._asdict() for step in steps] for name, steps in eliminations.items()
+            }
         print_json(_document(measurements, model.origin, verdicts) | extras)
     else:
         _print_solution(solution)
@@ -140,21 +145,25 @@ def _print_solution(solution: "Solution") -> None:
     for name, table in solution.model.mufu.items():
         shifts = ", ".join(map(str, table.shifts))
         click.echo(f"MUFU table {name}: {len(table.rows)} rows, shifts {shifts}, bias {table.bias}")
-    for name, rule in solution.model.hmma.items():
-        click.echo(f"HMMA with {name} accumulators, candidate rules:")
-        for step in solution.eliminations[name]:
-            click.echo(f"  {step.family:<12}{step.before:>4} -> {step.after}")
-        for field, value in vars(rule).items():
-            click.echo(f"  {field} = {value}")
+    for unit, eliminations in solution.eliminations.items():
+        for name, steps in eliminations.items():
+            click.echo(f"{unit} with {name} accumulators, candidate rules:")
+            for step in steps:
+                click.echo(f"  {step.family:<12}{step.before:>4} -> {step.after}")
+            for field, value in vars(solution.model.rules(unit)[name]).items():
+                click.echo(f"  {field} = {value}")
+    for unit in solution.model.reported:
+        click.echo(f"{unit} was not measured, and keeps the rules that others report.")
 
 
 def _print_verdicts(
     measurements: "Measurements", fitted_on: str, verdicts: "Sequence[Verdict]"
 ) -> None:
     click.echo(f"Results of {measurements.device} against a model fitted on {fitted_on}:")
-    click.echo(f"{'form':<22}{'results':>12}{'differing':>12}")
+    width = max(22, *(len(verdict.form) for verdict in verdicts))
+    click.echo(f"{'form':<{width}}{'results':>12}{'differing':>12}")
     for verdict in verdicts:
         first = f"  first at {verdict.first}" if verdict.first else ""
-        click.echo(f"{verdict.form:<22}{verdict.results:>12,}{verdict.differing:>12,}{first}")
-    if any(verdict.differing and verdict.form.startswith("HMMA") for verdict in verdicts):
-        click.echo("For HMMA, the differing are counted in tiles of 128 results.")
+        click.echo(f"{verdict.form:<{width}}{verdict.results:>12,}{verdict.differing:>12,}{first}")
+    if any(verdict.differing and not verdict.form.startswith("MUFU") for verdict in verdicts):
+        click.echo("For matrices, the differing are counted in tiles of 128 results.")

@@ -4,7 +4,7 @@ import json
 import re
 from collections.abc import Iterator, Mapping
 from contextlib import contextmanager
-from dataclasses import asdict, dataclass, fields
+from dataclasses import asdict, dataclass
 from functools import cache, cached_property
 from pathlib import Path
 from typing import Any, NamedTuple
@@ -16,7 +16,7 @@ from sass121.errors import SassError
 from sass121.files import read_text
 from sass121.isa.targets import TARGETS
 
-FORMAT, VERSION = "sass121-model", 1
+FORMAT, VERSION = "sass121-model", 2
 SHIPPED_MODEL = Path(__file__).with_name("model_hopper.json")
 
 TABLE_ROWS = {"RCP": 128, "RSQ": 128, "SQRT": 128, "EX2": 64, "LG2": 64, "SIN": 64, "TANH": 51}
@@ -24,8 +24,9 @@ TABLE_ROWS = {"RCP": 128, "RSQ": 128, "SQRT": 128, "EX2": 64, "LG2": 64, "SIN": 
 COEFFICIENT_BITS = (27, 20, 17)
 MAX_SHIFT = 20
 
-HMMA_ACCUMULATORS = ("F32", "F16")
-RULE_CHOICES: Mapping[str, tuple[Any, ...]] = {
+# The accumulators of each matrix unit. Each has a rule of its own.
+MATRIX_UNITS = {"HMMA": ("F32", "F16"), "QMMA": ("F32", "F16"), "OMMA": ("F32",)}
+_HMMA_CHOICES: Mapping[str, tuple[Any, ...]] = {
     "block": (4, 8, 16),
     "alignment_bits": tuple(range(21, 30)),
     "alignment_rounding": ("RZ", "RM"),
@@ -34,6 +35,17 @@ RULE_CHOICES: Mapping[str, tuple[Any, ...]] = {
     "exponent_floor": (None, *range(9)),
     "negative_zero": (False, True),
     "overflow": ("infinity", "largest"),
+    "group": (1,),
+}
+RULE_CHOICES: Mapping[str, Mapping[str, tuple[Any, ...]]] = {
+    "HMMA": _HMMA_CHOICES,
+    "QMMA": {**_HMMA_CHOICES, "block": (8, 16, 32)},
+    "OMMA": {
+        **_HMMA_CHOICES,
+        "block": (32, 64),
+        "alignment_bits": tuple(range(25, 39)),  # with more, a sum would not fit a float64
+        "group": (8, 16),
+    },
 }
 
 
@@ -63,9 +75,9 @@ class Table:
 
 @dataclass(frozen=True)
 class Rule:
-    """How HMMA adds products to one format of accumulator."""
+    """How a matrix unit adds products to one format of accumulator."""
 
-    block: int  # the 16-bit products that one step adds; half as many of TF32
+    block: int  # the products that one step adds; half as many of TF32
     alignment_bits: int  # how far below the largest exponent each term is cut off
     alignment_rounding: str
     rounding: str
@@ -73,12 +85,18 @@ class Rule:
     exponent_floor: int | None  # how far below the smallest normal exponent the largest may lie
     negative_zero: bool  # whether a negative sum that rounds to zero keeps its sign
     overflow: str
+    group: int = 1  # the products that are added exactly, and then aligned as one term
 
-    def __post_init__(self) -> None:
-        for field in fields(self):
-            value, choices = getattr(self, field.name), RULE_CHOICES[field.name]
-            if not any(type(value) is type(choice) and value == choice for choice in choices):
-                raise SassError(f"{field.name} is {value!r}, not one of {json.dumps(choices)}")
+
+# microsoft/MMA-Sim reports the block, the group, the alignment and the rounding. No report that we
+# know settles the last three fields, which are those of Hopper's HMMA.
+REPORTED_RULES: Mapping[str, Mapping[str, Rule]] = {
+    "QMMA": {
+        "F32": Rule(32, 25, "RZ", "RZ", "kept", 7, False, "infinity"),
+        "F16": Rule(32, 25, "RZ", "RN", "kept", 7, False, "infinity"),
+    },
+    "OMMA": {"F32": Rule(64, 35, "RZ", "RZ", "kept", 7, False, "infinity", group=16)},
+}
 
 
 class Model(NamedTuple):
@@ -86,6 +104,12 @@ class Model(NamedTuple):
     arch: str
     mufu: Mapping[str, Table]
     hmma: Mapping[str, Rule]
+    qmma: Mapping[str, Rule] = REPORTED_RULES["QMMA"]
+    omma: Mapping[str, Rule] = REPORTED_RULES["OMMA"]
+    reported: tuple[str, ...] = tuple(REPORTED_RULES)  # units that were not fitted on `device`
+
+    def rules(self, unit: str) -> Mapping[str, Rule]:
+        return {"HMMA": self.hmma, "QMMA": self.qmma, "OMMA": self.omma}[unit]
 
     @property
     def origin(self) -> str:
@@ -100,7 +124,11 @@ class Model(NamedTuple):
             "version": VERSION,
             "device": self.device,
             "arch": self.arch,
-            "hmma": {name: asdict(rule) for name, rule in self.hmma.items()},
+            "reported": self.reported,
+            **{
+                unit.lower(): {name: asdict(rule) for name, rule in self.rules(unit).items()}
+                for unit in MATRIX_UNITS
+            },
             "mufu": {name: asdict(table) for name, table in self.mufu.items()},
         }
         # A row a line, so that a diff of two chips' models can be read.
@@ -115,21 +143,39 @@ def read_model(path: str | Path) -> Model:
         document = None
     if not isinstance(document, dict) or document.get("format") != FORMAT:
         raise SassError(f"{path} is not a model: `sass121 fit solve` writes one")
-    if document.get("version") != VERSION:
-        raise SassError(f"{path} is a model of version {document.get('version')}, not {VERSION}")
+    if (version := document.get("version")) not in (1, VERSION):
+        raise SassError(f"{path} is a model of version {version}, not 1 or {VERSION}")
     try:
-        return Model(
+        model = Model(
             str(document["device"]),
             str(document["arch"]),
             {name: _read_table(name, **document["mufu"][name]) for name in TABLE_ROWS},
-            {name: Rule(**document["hmma"][name]) for name in HMMA_ACCUMULATORS},
+            _read_rules("HMMA", document),
         )
+        if version == 1:  # it knows neither QMMA nor OMMA, so the reported rules stand
+            return model
+        reported = tuple(document["reported"])
+        if not set(reported) <= REPORTED_RULES.keys():
+            raise SassError(f"only {' and '.join(REPORTED_RULES)} can be reported")
+        qmma, omma = _read_rules("QMMA", document), _read_rules("OMMA", document)
+        return model._replace(qmma=qmma, omma=omma, reported=reported)
     except KeyError as error:
         raise SassError(f"{path}: the model lacks {error}") from None
     except TypeError:
         raise SassError(f"{path}: a table or rule has missing or unknown fields") from None
     except SassError as error:
         raise SassError(f"{path}: {error}") from None
+
+
+def _read_rules(unit: str, document: dict[str, Any]) -> dict[str, Rule]:
+    rules = {name: Rule(**document[unit.lower()][name]) for name in MATRIX_UNITS[unit]}
+    for name, rule in rules.items():
+        for field, value in asdict(rule).items():
+            choices = RULE_CHOICES[unit][field]
+            if not any(type(value) is type(choice) and value == choice for choice in choices):
+                problem = f"{field} is {value!r}, not one of {json.dumps(choices)}"
+                raise SassError(f"in the rule of {unit} into {name}, {problem}")
+    return rules
 
 
 def _read_table(name: str, shifts: list[int], bias: int, rows: list[list[int]]) -> Table:

@@ -36,6 +36,7 @@ _FORMATS = {"F16": HALF, "BF16": BFLOAT, "F32": SINGLE, "F64": DOUBLE}
 _PACKED_FORMATS = _FORMATS | {
     name: getattr(formats, name) for name in ("TF32", "E5M2", "E4M3", "E3M2", "E2M3", "E2M1")
 }
+_SCALE_NAN = 0xFF
 _TO_INTEGRAL = {"FLOOR": floor, "CEIL": ceil, "TRUNC": trunc}
 _PART_SHIFTS = BYTE_SHIFTS | {"H0": 0, "H1": 16}
 
@@ -125,8 +126,40 @@ def _slot(format: Format) -> int:
     return 1 << (format.width - 1).bit_length()
 
 
+def _to_scale(x: Lanes, source: Format, rounds_up: bool, is_finite: bool) -> Lanes:
+    """The power of two next to |x|, as `cuda_fp8.hpp` computes it for chips with no such form."""
+    size = source.magnitude(x)
+    scale = size >> source.fraction_bits
+    if rounds_up:  # the smallest scale is half of the smallest normal number
+        is_inexact = (size & source.smallest_normal - 1 != 0) & (size > source.smallest_normal // 2)
+        scale = scale + is_inexact.astype(U32)
+    return where(source.is_nan(x), _SCALE_NAN, minimum(scale, _SCALE_NAN - is_finite))
+
+
+def _from_scale(scale: Lanes) -> Lanes:
+    normal = where(scale == _SCALE_NAN, BFLOAT.nan, scale << BFLOAT.fraction_bits)
+    return where(scale == 0, BFLOAT.smallest_normal // 2, normal)
+
+
+def _convert_scales(op: Operation) -> None:
+    """E8 is a block's scale: an exponent of 8 bits, with no sign and no fraction."""
+    source = op.choice({"F32": SINGLE, "BF16": BFLOAT})
+    if op.flag("UNPACK_B"):
+        pair = _part(op, 32)
+        return op.write(_from_scale(pair & 0xFF) | _from_scale(pair >> 8 & 0xFF) << 16)
+    rounds_up, is_finite = op.choice({"RZ": False, "RP": True}), op.flag("SATFINITE")
+    if op.one_of("PACK_AB_MERGE_C", "UNPACK_B_MERGE_C") == "PACK_AB_MERGE_C":
+        values = op.real(SINGLE), op.real(SINGLE)
+    else:
+        pair = _part(op, 32)
+        values = pair >> 16, pair & 0xFFFF
+    merge_pair(op, 8, *(_to_scale(x, source, rounds_up, is_finite) for x in values))
+
+
 @ARITHMETIC.of("F2FP", "UF2FP")
 def convert_pair(op: Operation) -> None:
+    if op.flag("E8"):
+        return _convert_scales(op)
     target, source = op.choice(_PACKED_FORMATS), op.choice(_PACKED_FORMATS)
     mode, is_finite, rectifies = op.rounding(), op.flag("SATFINITE"), op.flag("RELU")
     layout = op.one_of("PACK_B", "PACK_AB", "PACK_AB_MERGE_C", "UNPACK_B", "UNPACK_B_MERGE_C")

@@ -1,6 +1,6 @@
 """Comparing the model in use with a chip's results."""
 
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterator, Sequence
 from functools import partial
 from typing import NamedTuple
 
@@ -8,9 +8,10 @@ import numpy as np
 from numpy.typing import NDArray
 
 from sass121.fp import mufu
+from sass121.fp.matrix import COLUMNS, ROWS, Form
 from sass121.fp.native import compile_lanes
-from sass121.numerics.fit import hmma_probes, mufu_probes
-from sass121.numerics.fit.hmma_probes import TILE_RESULTS, Batch, Form
+from sass121.numerics.fit import mufu_probes
+from sass121.numerics.fit.matrix_probes import Batch, batches
 from sass121.numerics.fit.measurements import (
     Measurements,
     Units,
@@ -25,7 +26,7 @@ _Bits = NDArray[np.uint32]
 class Verdict(NamedTuple):
     form: str
     results: int
-    differing: int  # for HMMA, tiles of 128 results, since a file keeps one checksum for each
+    differing: int  # for a matrix, tiles of 128 results, since a file keeps one checksum for each
     first: str | None  # where the model first differs
 
 
@@ -35,30 +36,30 @@ def check_recorded(measurements: Measurements | None = None) -> list[Verdict]:
     return [
         *(_check_mufu(form, recorded) for form in mufu.FORMS),
         *(
-            _check_hmma(form, lambda batch: recorded.results(batch.name, batch.size))
-            for form in hmma_probes.FORMS
+            _check_matrix(form, lambda batch: recorded.results(batch.name, batch.size))
+            for form in recorded.forms
         ),
     ]
 
 
-def check_hmma(units: Units) -> list[Verdict]:
-    """Every form of HMMA against a chip, on the probes that no fit uses."""
+def check_matrices(units: Units, forms: Sequence[Form]) -> list[Verdict]:
+    """These forms against a chip, on the probes that no fit uses."""
 
     def checksums(batch: Batch) -> _Bits:
-        return tile_checksums(units.hmma(batch.form, batch.tiles()))
+        return tile_checksums(units.multiply(batch.form, batch.tiles()))
 
-    return [_check_hmma(form, checksums) for form in hmma_probes.FORMS]
+    return [_check_matrix(form, checksums) for form in forms]
 
 
-def _check_hmma(form: Form, checksums: Callable[[Batch], _Bits]) -> Verdict:
-    batches = hmma_probes.batches([form], held_out=True)
+def _check_matrix(form: Form, checksums: Callable[[Batch], _Bits]) -> Verdict:
+    held_out = batches([form], held_out=True)
     wrong = [
         f"tile {tile} of the {batch.family} probes"
-        for batch in batches
-        for tile in np.flatnonzero(tile_checksums(form.predict(batch.tiles())) != checksums(batch))
+        for batch in held_out
+        for tile in np.flatnonzero(tile_checksums(form.multiply(batch.tiles())) != checksums(batch))
     ]
-    results = sum(batch.size for batch in batches) * TILE_RESULTS
-    return Verdict(f"HMMA.{form.name}", results, len(wrong), wrong[0] if wrong else None)
+    results = sum(batch.size for batch in held_out) * ROWS * COLUMNS
+    return Verdict(form.name, results, len(wrong), wrong[0] if wrong else None)
 
 
 def _check_mufu(form: str, measurements: Measurements) -> Verdict:

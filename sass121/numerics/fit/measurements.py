@@ -5,7 +5,7 @@ import io
 import json
 import zipfile
 import zlib
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterator, Mapping, Sequence
 from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 from typing import NamedTuple, Protocol
@@ -16,11 +16,14 @@ from numpy.typing import NDArray
 from sass121.errors import SassError
 from sass121.files import data_path, read_bytes
 from sass121.fp import mufu
-from sass121.numerics.fit import hmma_probes, mufu_probes
-from sass121.numerics.fit.hmma_probes import Form, Tiles
+from sass121.fp.matrix import Form, Tiles
+from sass121.numerics.fit import mufu_probes
+from sass121.numerics.fit.kernels import forms_of
+from sass121.numerics.fit.matrix_probes import DENSE_HMMA, FITTED_FORMS, batches
 
-# The file holds no inputs, so any change to the probes needs a new version.
-FORMAT, VERSION = "sass121-measurements", 1
+# The file holds no inputs, so any change to the probes needs a new version. Version 2 has all the
+# entries of version 1, and adds those of the sparse forms, QMMA and OMMA.
+FORMAT, VERSION = "sass121-measurements", 2
 SHIPPED_MEASUREMENTS = data_path("golden", "fit", "hopper.zip")
 
 _HEADER = "header.json"
@@ -34,13 +37,19 @@ class Units(Protocol):
     arch: str
 
     def mufu(self, form: str, inputs: _Bits) -> _Bits: ...
-    def hmma(self, form: Form, tiles: Tiles) -> _Bits: ...
+    def multiply(self, form: Form, tiles: Tiles) -> _Bits: ...
 
 
 class Measurements(NamedTuple):
     device: str
     arch: str
     entries: Mapping[str, bytes]  # compressed: in full they take 300 MB
+    version: int = VERSION
+
+    @property
+    def forms(self) -> Sequence[Form]:
+        """The matrix instructions whose results the file must hold."""
+        return DENSE_HMMA if self.version == 1 else forms_of(self.arch)
 
     def results(self, name: str, count: int) -> _Bits:
         if name not in self.entries:
@@ -55,7 +64,7 @@ class Measurements(NamedTuple):
         return np.cumsum(zigzag >> 1 ^ -(zigzag & 1), dtype=np.uint32)
 
     def to_bytes(self) -> bytes:
-        header = {"format": FORMAT, "version": VERSION, "device": self.device, "arch": self.arch}
+        header = {"format": FORMAT, "version": self.version, "device": self.device, "arch": self.arch}
         file = io.BytesIO()
         with zipfile.ZipFile(file, "w") as archive:
             for name, data in {_HEADER: json.dumps(header).encode(), **self.entries}.items():
@@ -90,11 +99,13 @@ def _run_probes(units: Units) -> Iterator[tuple[str, _Bits]]:
         yield span.name, units.mufu(span.form, span.inputs())
     for form in mufu.FORMS:
         yield samples_name(form), units.mufu(form, mufu_probes.samples(form))
-    for forms in hmma_probes.FITTED_FORMS.values():
-        for batch in hmma_probes.batches(forms, held_out=False):
-            yield batch.name, units.hmma(batch.form, batch.tiles())
-    for batch in hmma_probes.batches(hmma_probes.FORMS, held_out=True):
-        yield batch.name, tile_checksums(units.hmma(batch.form, batch.tiles()))
+    forms = forms_of(units.arch)
+    present = {form.unit for form in forms}
+    fitted = [form for some in FITTED_FORMS.values() for form in some if form.unit in present]
+    for batch in batches(fitted, held_out=False):
+        yield batch.name, units.multiply(batch.form, batch.tiles())
+    for batch in batches(forms, held_out=True):
+        yield batch.name, tile_checksums(units.multiply(batch.form, batch.tiles()))
 
 
 def read_measurements(path: str | Path = SHIPPED_MEASUREMENTS) -> Measurements:
@@ -109,10 +120,10 @@ def parse_measurements(data: bytes, name: str) -> Measurements:
             entries = {item.filename: archive.read(item) for item in stored}
         header = json.loads(entries.pop(_HEADER))
         kind, version = header["format"], header["version"]
-        if kind == FORMAT and version == VERSION:
-            return Measurements(str(header["device"]), str(header["arch"]), entries)
+        if kind == FORMAT and version in (1, VERSION):
+            return Measurements(str(header["device"]), str(header["arch"]), entries, version)
     except (zipfile.BadZipFile, EOFError, LookupError, RuntimeError, TypeError, ValueError):
         kind = None
     if kind == FORMAT:
-        raise SassError(f"{name} holds measurements of version {version}, not {VERSION}")
+        raise SassError(f"{name} holds measurements of version {version}, not 1 or {VERSION}")
     raise SassError(f"{name} is damaged, or not a file that `sass121 fit measure` wrote")
