@@ -10,8 +10,8 @@ from sass121.golden.nak import check_nak
 from sass121.golden.words import check_shipped_words
 from sass121.isa.targets import DEFAULT_ARCH
 from sass121.launch.examples import check_example
-from sass121.numerics.fit import check_hmma, check_recorded
-from sass121.numerics.fit.kernels import Chip
+from sass121.numerics.fit import Verdict, check_matrices, check_recorded
+from sass121.numerics.fit.kernels import Chip, forms_of
 from sass121.numerics.reductions import check_reductions
 from sass121.profile.report import SAMPLES, profile
 from sass121.qualify.outcome import Outcome, verdict
@@ -73,11 +73,27 @@ def instructions(backend: Backend, share: slice) -> Outcome:
 
 def fitted_model(backend: Backend) -> Outcome:
     """On a GPU only HMMA, as the sweeps compare MUFU on all inputs."""
-    on_chip = backend == "gpu"
-    verdicts = check_hmma(Chip(open_device())) if on_chip else check_recorded()
+    if backend == "cpu":
+        return _model_outcome(check_recorded(), "the shipped measurements")
+    chip = Chip(open_device())
+    forms = [form for form in forms_of(chip.arch) if form.unit == "HMMA"]
+    return _model_outcome(check_matrices(chip, forms), "this chip")
+
+
+def narrow_matrices(backend: Backend) -> Outcome:
+    """QMMA and OMMA, whose rules rest on others' reports until a chip confirms them."""
+    if backend == "cpu":
+        return Outcome("not run", "it needs a GPU: no chip's results of QMMA and OMMA are shipped")
+    chip = Chip(open_device())
+    forms = [form for form in forms_of(chip.arch) if form.unit != "HMMA"]
+    if not forms:
+        return Outcome("not run", f"{chip.arch} has neither QMMA nor OMMA")
+    return _model_outcome(check_matrices(chip, forms), "this chip")
+
+
+def _model_outcome(verdicts: list[Verdict], judge: str) -> Outcome:
     wrong = [each._asdict() for each in verdicts if each.differing]
     results = sum(each.results for each in verdicts)
-    judge = "this chip" if on_chip else "the shipped measurements"
     reason = f"{len(wrong)} of {len(verdicts)} forms differ from {judge}, in {results:,} results"
     return verdict(not wrong, reason, differing=wrong)
 

@@ -39,6 +39,7 @@ def plan(backend: checks.Backend, quick: bool) -> list[Item]:
         ),
         *_instruction_items(backend, quick),
         Item("fitted model", partial(checks.fitted_model, backend)),
+        Item("QMMA and OMMA", partial(checks.narrow_matrices, backend)),
         *_sweep_items(backend, quick),
         Item("reductions", partial(checks.reductions, backend, quick)),
         Item("profile", partial(checks.chip_profile, quick), runs_alone=True),

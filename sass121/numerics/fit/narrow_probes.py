@@ -31,7 +31,7 @@ class NarrowMaker(Maker):
     def cancelling(self) -> Tiles:
         """OMMA adds neighbours exactly, so whole groups cancel, above the other scales."""
         if self.form.unit != "OMMA":
-            return super().cancelling()
+            return self._with_large_pair(self._around((-2, -2, -4), spreads=(0, 1, 2, 4)))
         a, b, c, *_ = self.ordinary()
         a[..., _GROUP : 2 * _GROUP] = a[..., :_GROUP] ^ self.formats[0].sign
         b[..., _GROUP : 2 * _GROUP] = b[..., :_GROUP]
@@ -51,7 +51,7 @@ class NarrowMaker(Maker):
         if self.form.unit == "OMMA":
             tiles = self.cancelling()
             return tiles._replace(scale_a=self._scale(np.full(np.shape(tiles.scale_a), -8)))
-        b_exponent = self.draws.between(-10, 5, self.each)
+        b_exponent = self.draws.between(-14, 5, self.each)
         tiles = self._around((-self.formats[0].bias, b_exponent, -14), spreads=(1, 2, 4))
         return self._with_cancelling_pair(tiles._replace(c=self._zeroed(tiles.c)))
 
@@ -96,6 +96,16 @@ class NarrowMaker(Maker):
             return super()._with_products_near(exponent)
         spreads = (0, 1, 2, 4, 8)
         return self._scaled(self._around((0, 0, exponent), spreads), exponent // 2, spreads)
+
+    def _with_large_pair(self, tiles: Tiles) -> Tiles:
+        """Both factors of the two products are raised, since one alone has too little range."""
+        place = np.arange(self.form.products)
+        is_pair = place // 2 == self.draws.between(0, self.form.products // 2 - 1, self.each)
+        a, b = (
+            float_bits(format, sign, self.draws.between(0, 15, (*shape[:2], 1)), 0)
+            for format, sign, shape in zip(self.formats, (place % 2, 0 * place), self.shapes, strict=False)
+        )
+        return Tiles(np.where(is_pair, a, tiles.a), np.where(is_pair, b, tiles.b), tiles.c)
 
     def _scaled_shapes(self) -> list[tuple[int, int]]:
         return [(self.each[0], ROWS), (self.each[0], COLUMNS)]
