@@ -11,9 +11,9 @@ from typing import Any, Self
 import numpy as np
 from numpy.typing import DTypeLike, NDArray
 
-from sass121.chip import driver, properties
+from sass121.chip import dlpack, driver, properties
 from sass121.chip.driver import KernelFaultError, KernelTimeoutError, bindings
-from sass121.chip.parameters import Scalar, pack_scalar
+from sass121.chip.parameters import pack_scalar
 from sass121.chip.properties import Shape
 from sass121.errors import MissingToolError, SassError
 from sass121.isa.targets import TARGETS
@@ -250,9 +250,7 @@ class Kernel:
         self.module.require_open()
         return self._handle
 
-    def launch(
-        self, grid: Shape, block: Shape, *arguments: Buffer | Scalar, shared_bytes: int = 0
-    ) -> None:
+    def launch(self, grid: Shape, block: Shape, *arguments: object, shared_bytes: int = 0) -> None:
         """Start the kernel and return. `Device.wait` and `Buffer.read` report its faults."""
         grid = properties.dimensions("grid", grid, properties.GRID_LIMIT)
         block = properties.dimensions("block", block, properties.BLOCK_LIMIT)
@@ -270,14 +268,21 @@ class Kernel:
         each = int(self._call(function, self.handle, threads, shared_bytes))
         return each * self.module.device.limits.multiprocessors
 
-    def _pack(self, arguments: Sequence[Buffer | Scalar]) -> list[bytes]:
+    def _pack(self, arguments: Sequence[object]) -> list[bytes]:
         sizes = self.parameter_sizes
         if len(arguments) != len(sizes):
             raise SassError(f"{self.name} takes {len(sizes)} arguments, not {len(arguments)}")
-        values = [np.uint64(a.address) if isinstance(a, Buffer) else a for a in arguments]
-        return [
-            pack_scalar(value, sizes[n], f"parameter {n + 1}") for n, value in enumerate(values)
-        ]
+        return [self._pack_one(a, sizes[n], f"parameter {n + 1}") for n, a in enumerate(arguments)]
+
+    def _pack_one(self, value: object, size: int, name: str) -> bytes:
+        if isinstance(value, Buffer):
+            value = np.uint64(value.address)
+        elif dlpack.is_foreign_array(value):
+            tensor, index = dlpack.describe(value, name), self.module.device.index
+            if tensor.gpu != index or not tensor.is_contiguous:
+                raise SassError(f"{name} takes an array that is contiguous and on GPU {index}")
+            value = np.uint64(tensor.start)
+        return pack_scalar(value, size, name)
 
     def _allow_shared(self, size: int) -> None:
         static = self._attribute("SHARED_SIZE_BYTES")

@@ -1,22 +1,36 @@
 """A launch's arguments as the bytes of their parameters."""
 
+import math
 import struct
 from typing import Any
 
+import ml_dtypes
 import numpy as np
+from numpy.typing import NDArray
 
 from sass121.errors import SassError
 
 Scalar = int | float | bytes | np.generic
 
-# By the names of `.param`, and by NumPy's.
-SCALAR_TYPES = {
+# The floats that NumPy lacks, by NVIDIA's names.
+NARROW_TYPES: dict[str, np.dtype[Any]] = {
+    "bf16": np.dtype(ml_dtypes.bfloat16),
+    "e4m3": np.dtype(ml_dtypes.float8_e4m3fn),
+    "e5m2": np.dtype(ml_dtypes.float8_e5m2),
+    "e3m2": np.dtype(ml_dtypes.float6_e3m2fn),
+    "e2m3": np.dtype(ml_dtypes.float6_e2m3fn),
+    "e2m1": np.dtype(ml_dtypes.float4_e2m1fn),
+    "e8m0": np.dtype(ml_dtypes.float8_e8m0fnu),
+}
+# By the names of `.param`, and by NumPy's and ml_dtypes's.
+SCALAR_TYPES: dict[str, np.dtype[Any]] = {
     name: np.dtype(f"{kind}{bits}")
     for letter, kind in (("u", "uint"), ("s", "int"), ("f", "float"))
     for bits in (8, 16, 32, 64)
     if (kind, bits) != ("float", 8)
     for name in (f"{letter}{bits}", f"{kind}{bits}")
 }
+SCALAR_TYPES |= NARROW_TYPES | {dtype.name: dtype for dtype in NARROW_TYPES.values()}
 _FLOAT_FORMATS = {2: "<e", 4: "<f", 8: "<d"}
 
 
@@ -41,15 +55,66 @@ def pack_scalar(value: object, size: int, name: str) -> bytes:
     raise SassError(f"{name} takes {size} bytes, which a {type(value).__name__} cannot fill")
 
 
+def pack_typed(value: object, size: int, type: str | None, name: str) -> bytes:
+    """A scalar for a parameter whose type, if a source declares one, must hold its value."""
+    dtype = SCALAR_TYPES.get(type or "")
+    if dtype is None or isinstance(value, bytes):
+        return pack_scalar(value, size, name)
+    if isinstance(value, int | float):
+        return pack_number(value, dtype, name)
+    if not isinstance(value, np.generic) or value.dtype == dtype or value.dtype.names:
+        return pack_scalar(value, size, name)
+    if value.dtype in NARROW_TYPES.values() and dtype == f"u{value.itemsize}":
+        return value.tobytes()  # `.param` has no such floats, so their bits go as an integer
+    number = value.item()
+    if not isinstance(number, int | float):
+        raise SassError(f"{name} takes {type}, which a {value.dtype} cannot fill")
+    data = pack_number(number, dtype, name)
+    if np.frombuffer(data, dtype).item() != number and not math.isnan(number):
+        raise SassError(f"{name} takes {type}, which cannot hold the {value.dtype} {number}")
+    return data
+
+
+def is_float(dtype: np.dtype[Any]) -> bool:
+    return dtype.kind == "f" or dtype in NARROW_TYPES.values()
+
+
+def to_narrow(values: Any, dtype: np.dtype[Any], name: str) -> NDArray[Any]:
+    """Rounded to the nearest, as for any float. A value beyond the type's range is refused."""
+    wide, limits = np.asarray(values, np.float64), ml_dtypes.finfo(dtype)
+    with np.errstate(all="ignore"):
+        narrow = _rounded_to_odd(wide).astype(dtype)
+        back = narrow.astype(np.float64)
+    largest = float(limits.max)
+    half_step = 2.0 ** (math.floor(math.log2(largest)) - limits.nmant - 1)
+    is_held = np.where(
+        np.isfinite(wide),
+        np.isfinite(back) & (abs(wide) <= largest + half_step),
+        (back == wide) | np.isnan(back) & np.isnan(wide),
+    )
+    if not is_held.all():
+        raise SassError(f"{wide[~is_held][0]} does not fit the {dtype} of {name}")
+    return narrow
+
+
+def _rounded_to_odd(wide: NDArray[Any]) -> NDArray[Any]:
+    """As float32. ml_dtypes converts through that type, and would otherwise round twice."""
+    single = wide.astype(np.float32)
+    toward_zero = np.where(abs(single) > abs(wide), np.nextafter(single, np.float32(0)), single)
+    return np.asarray(toward_zero.view(np.uint32) | (single != wide)).view(np.float32)
+
+
 def pack_number(number: int | float, dtype: np.dtype[Any], name: str) -> bytes:
     """A number as a value of that type, which must hold it."""
-    if dtype.kind == "f":
+    if is_float(dtype):
         if isinstance(number, Bits):
             raise SassError(
                 f"{name} takes a float, and {number:#x} is an integer: write"
                 f" u{dtype.itemsize * 8}:{number:#x} for those bits, or {number} for that value"
             )
         try:
+            if dtype in NARROW_TYPES.values():
+                return to_narrow(float(number), dtype, name).tobytes()
             return pack_scalar(float(number), dtype.itemsize, name)
         except OverflowError:
             raise SassError(f"the integer for {name} does not fit a float") from None

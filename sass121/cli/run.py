@@ -68,8 +68,9 @@ def command(file: str, arguments: tuple[str, ...], as_json: bool, **options: Any
       a.npy                  an array; the file is never changed
       inout:c.npy            an array that is saved back
       out:c.npy:f32:16x8     a new array of zeros, saved afterwards
+      bf16:a.npy             an array, rounded to that type
       1024  -1  0x10  1.5    a number, of the parameter's size
-      f32:2  u8:255          a number of a given type
+      f32:2  e4m3:0.5        a number of a given type
 
     In place of a file's name, - is standard input or output.
     """
@@ -111,4 +112,7 @@ def _describe(done: "Run") -> str:
     if done.fitted_on:
         units = " and ".join(done.fitted_units)
         text += f"\n{units} results come from a model fitted on {done.fitted_on}"
+    if done.reported_units:
+        units = " and ".join(done.reported_units)
+        text += f"\n{units} results come from a model that rests on others' reports of sm_120 chips"
     return text

@@ -2,6 +2,7 @@
 
 import io
 import math
+import os
 import re
 from contextlib import suppress
 from typing import Any, NamedTuple
@@ -9,7 +10,15 @@ from typing import Any, NamedTuple
 import numpy as np
 from numpy.typing import NDArray
 
-from sass121.chip.parameters import SCALAR_TYPES, Bits, Scalar, pack_number
+from sass121.chip.parameters import (
+    NARROW_TYPES,
+    SCALAR_TYPES,
+    Bits,
+    Scalar,
+    is_float,
+    pack_number,
+    to_narrow,
+)
 from sass121.errors import SassError
 from sass121.files import MAX_FILE_BYTES, input_name, read_bytes
 
@@ -21,8 +30,10 @@ class Argument(NamedTuple):
     output: str | None = None  # the file that takes the array after the launch
 
     def to_npy(self) -> bytes:
-        content = io.BytesIO()
-        np.save(content, self.value)
+        """The format has no names for narrow floats, so they are saved as raw elements."""
+        content, array = io.BytesIO(), np.asarray(self.value)
+        is_narrow = array.dtype in NARROW_TYPES.values()
+        np.save(content, array.view(f"V{array.itemsize}") if is_narrow else array)
         return content.getvalue()
 
     def preview(self) -> str:
@@ -36,12 +47,40 @@ def parse_argument(text: str) -> Argument:
     if head == "out":
         return _new_array(text)
     if head == "inout":
-        return Argument(load_array(rest), rest)
-    if text == "-" or text.lower().endswith(".npy"):
-        return Argument(load_array(text))
+        return _array_file(rest, is_saved=True)
+    if text == "-" or text.lower().endswith(".npy") or (rest == "-" and head in SCALAR_TYPES):
+        return _array_file(text, is_saved=False)
     if rest:
         return Argument(pack_number(_number(rest), _type(head), text))
     return Argument(_number(text))
+
+
+def _array_file(text: str, is_saved: bool) -> Argument:
+    """FILE, or TYPE:FILE, which names the type of raw elements and converts numbers."""
+    head, _, path = text.partition(":")
+    if not path or head not in SCALAR_TYPES or os.path.exists(text):
+        return Argument(load_array(text), text if is_saved else None)
+    array, dtype = load_array(path), SCALAR_TYPES[head]
+    if array.dtype in (dtype, np.dtype(f"V{dtype.itemsize}")):
+        return Argument(array.view(dtype), path if is_saved else None)
+    if is_saved:
+        raise SassError(f"{path} holds {array.dtype}, and saving it as {head} would lose that")
+    return Argument(_converted(array, dtype, input_name(path)))
+
+
+def _converted(array: NDArray[Any], dtype: np.dtype[Any], name: str) -> NDArray[Any]:
+    is_narrow = dtype in NARROW_TYPES.values()
+    if array.dtype.kind not in ("f" if is_narrow else "fiub"):
+        hint = ": to pass bits, give no type" if array.dtype.kind in "iu" else ""
+        raise SassError(f"{name} holds {array.dtype}, which is not converted to {dtype}{hint}")
+    if is_narrow:
+        return to_narrow(array, dtype, name)
+    with np.errstate(all="ignore"):
+        result = array.astype(dtype)
+    is_lost = np.isfinite(array) != np.isfinite(result) if is_float(dtype) else result != array
+    if is_lost.any():
+        raise SassError(f"{array[is_lost][0]} in {name} does not fit {dtype}")
+    return result
 
 
 def _new_array(text: str) -> Argument:
@@ -55,7 +94,9 @@ def _new_array(text: str) -> Argument:
 
 
 def load_array(path: str) -> NDArray[Any]:
-    content = io.BytesIO(read_bytes(path))
+    data = read_bytes(path)
+    # NumPy saves ml_dtypes's E5M2 as a float of one byte, which it then refuses to load.
+    content = io.BytesIO(re.sub(rb"(?s)\A(.{10,12}\{'descr': ')<f1'", rb"\1|V1'", data))
     try:
         array: NDArray[Any] = np.lib.format.read_array(content, allow_pickle=False)
     except Exception as error:  # NumPy's reader lets many kinds through, from its header's parser
@@ -65,7 +106,8 @@ def load_array(path: str) -> NDArray[Any]:
 
 def _type(name: str) -> np.dtype[Any]:
     if name not in SCALAR_TYPES:
-        raise SassError(f"unknown type {name!r}: the types are u8 to u64, s8 to s64, f16 to f64")
+        types = f"u8 to u64, s8 to s64, f16 to f64, {', '.join(NARROW_TYPES)}"
+        raise SassError(f"unknown type {name!r}: the types are {types}")
     return SCALAR_TYPES[name]
 
 

@@ -2,27 +2,22 @@
 
 from collections.abc import Mapping, Sequence
 from pathlib import Path
-from typing import Any, Literal, NamedTuple
-
-import numpy as np
-from numpy.typing import NDArray
+from typing import Literal, NamedTuple
 
 from sass121.chip.device import DEFAULT_TIMEOUT, Buffer, Device, open_device
 from sass121.chip.isolation import Worker
 from sass121.chip.loading import Route, load_assembled
-from sass121.chip.parameters import SCALAR_TYPES, pack_number, pack_scalar
 from sass121.chip.properties import BLOCK_LIMIT, GRID_LIMIT, Shape, dimensions
-from sass121.cubin import Cubin, Function, is_binary, load, read_cubin
+from sass121.cubin import Cubin, is_binary, load, read_cubin
 from sass121.cubin.reader import list_names
 from sass121.errors import MissingToolError, SassError
 from sass121.files import decode_text, read_bytes
 from sass121.isa.targets import DEFAULT_ARCH, Target
+from sass121.launch.packing import Arguments, Value, arrays_in
 
 Backend = Literal["auto", "gpu", "cpu"]
-_Argument = NDArray[Any] | bytes
 
 MAX_TIMEOUT = 86_400.0
-_POINTER_BYTES = 8
 _SET_UP_SECONDS = 120.0  # beyond the kernel's own time: the driver's start, the canary and copies
 
 _worker = Worker()
@@ -40,12 +35,13 @@ class Run(NamedTuple):
     fitted_units: tuple[str, ...] = ()  # those that the emulator has from a fitted model
     fitted_on: str | None = None
     why_no_gpu: str | None = None
+    reported_units: tuple[str, ...] = ()  # those whose model rests on others' reports instead
 
 
 class _Launch(NamedTuple):
     cubin: bytes
     kernel: str
-    arguments: list[_Argument]
+    arguments: list[Value]
     grid: tuple[int, ...]
     block: tuple[int, ...]
     shared_bytes: int
@@ -81,9 +77,9 @@ def run(
             raise MissingToolError(why_no_gpu)
         device = None
     function = cubin.kernel(kernel)
-    packed = _pack(function, types.get(function.name, ()), arguments)
+    packed = Arguments(function, types.get(function.name, ()), arguments)
     shape = dimensions("grid", grid, GRID_LIMIT), dimensions("block", block, BLOCK_LIMIT)
-    launch = _Launch(cubin.data, function.name, packed, *shape, shared_bytes, timeout)
+    launch = _Launch(cubin.data, function.name, packed.values, *shape, shared_bytes, timeout)
     if device:
         results, used_route, seconds = _worker.call(
             _launch_on_gpu, launch, device.index, route, timeout=timeout + _SET_UP_SECONDS
@@ -91,7 +87,7 @@ def run(
         done = Run(function.name, cubin.target.name, "gpu", device.name, used_route, seconds)
     else:
         results, done = launch.arguments, _launch_on_emulator(launch, cubin.target, why_no_gpu)
-    _write_back(arguments, results)
+    packed.write_back(results)
     return done
 
 
@@ -136,47 +132,6 @@ def _choose_cubin(cubins: list[Cubin], kernel: str | None, device: Device | None
     return (runnable or having)[0]
 
 
-def _pack(function: Function, types: Sequence[str], arguments: Sequence[object]) -> list[_Argument]:
-    """Scalars as bytes, and one private copy of each array, however often it is passed."""
-    sizes = [parameter.size for parameter in function.parameters]
-    if len(arguments) != len(sizes):
-        raise SassError(f"{function.name} takes {len(sizes)} arguments, not {len(arguments)}")
-    copies: dict[int, NDArray[Any]] = {}
-    packed: list[_Argument] = []
-    for number, (argument, size) in enumerate(zip(arguments, sizes, strict=True), 1):
-        name = f"parameter {number} of {function.name}"
-        dtype = SCALAR_TYPES.get(types[number - 1]) if types else None
-        if isinstance(argument, np.ndarray):
-            _check_array(argument, size, name)
-            packed.append(copies.setdefault(id(argument), np.array(argument, order="C")))
-        elif dtype is not None and isinstance(argument, int | float):
-            packed.append(pack_number(argument, dtype, name))
-        else:
-            packed.append(pack_scalar(argument, size, name))
-    return packed
-
-
-def _check_array(array: NDArray[Any], size: int, name: str) -> None:
-    if size != _POINTER_BYTES:
-        raise SassError(f"{name} takes {size} bytes, so it is no pointer to an array")
-    if array.dtype.hasobject or not array.dtype.isnative:
-        raise SassError(f"{name} needs little-endian data, and its array is {array.dtype}")
-
-
-def _write_back(arguments: Sequence[object], results: Sequence[_Argument]) -> None:
-    changed = [
-        (array, result)
-        for array, result in zip(arguments, results, strict=True)
-        if isinstance(array, np.ndarray)
-        and isinstance(result, np.ndarray)
-        and array.tobytes() != result.tobytes()
-    ]
-    if not all(array.flags.writeable for array, _ in changed):
-        raise SassError("the kernel wrote to an array that is read-only")
-    for array, result in changed:
-        array[...] = result
-
-
 def _launch_on_emulator(launch: _Launch, target: Target, why_no_gpu: str | None) -> Run:
     from sass121 import emulator
     from sass121.fp.fitted import current_model
@@ -190,25 +145,27 @@ def _launch_on_emulator(launch: _Launch, target: Target, why_no_gpu: str | None)
         shared_bytes=launch.shared_bytes,
         timeout=launch.timeout,
     )
+    fitted = sorted(units.difference(current_model().reported))
     return Run(
         launch.kernel,
         target.name,
         "cpu",
         "emulator",
-        fitted_units=tuple(sorted(units)),
-        fitted_on=current_model().origin if units else None,
+        fitted_units=tuple(fitted),
+        fitted_on=current_model().origin if fitted else None,
+        reported_units=tuple(sorted(units.difference(fitted))),
         why_no_gpu=why_no_gpu,
     )
 
 
 def _launch_on_gpu(
     launch: _Launch, index: int, route: Route | None
-) -> tuple[list[_Argument], str, float]:
+) -> tuple[list[Value], str, float]:
     """Runs in the child process."""
     device = open_device(index)
     module = load_assembled(device, launch.cubin, route)
     kernel = module.kernel(launch.kernel)
-    arrays = {id(a): a for a in launch.arguments if isinstance(a, np.ndarray)}
+    arrays = {id(array): array for array in arrays_in(launch.arguments)}
     buffers = {key: device.upload(array) for key, array in arrays.items()}
     values: list[Buffer | bytes] = [
         a if isinstance(a, bytes) else buffers[id(a)] for a in launch.arguments

@@ -12,6 +12,16 @@ def test_the_shipped_model_is_small_and_is_written_back_as_it_stands():
     assert shipped_model().to_json() == SHIPPED_MODEL.read_text()
 
 
+def test_a_model_of_version_1_opens_with_the_reported_rules(tmp_path):
+    ours = json.loads(SHIPPED_MODEL.read_text())
+    old = {key: ours[key] for key in ("format", "device", "arch", "hmma", "mufu")} | {"version": 1}
+    for rule in old["hmma"].values():
+        del rule["group"]
+    (tmp_path / "old.json").write_text(json.dumps(old))
+    assert read_model(tmp_path / "old.json") == shipped_model()
+    assert shipped_model().reported == ("QMMA", "OMMA")
+
+
 def test_a_model_in_use_holds_for_other_threads_until_its_block_ends():
     other = shipped_model()._replace(device="other")
     with use_model(other), ThreadPoolExecutor(1) as pool:
@@ -23,7 +33,7 @@ def test_a_model_in_use_holds_for_other_threads_until_its_block_ends():
     ("place", "value", "message"),
     [
         (["format"], "other", "is not a model"),
-        (["version"], 2, "version 2, not 1"),
+        (["version"], 3, "version 3, not 1 or 2"),
         (["mufu"], {}, "lacks 'RCP'"),
         (["mufu"], 7, "missing or unknown fields"),
         (["mufu", "EX2", "rows"], [[1, 2, 3]], "table EX2 has 1 rows, not 64"),
@@ -33,6 +43,9 @@ def test_a_model_in_use_holds_for_other_threads_until_its_block_ends():
         (["mufu", "SIN", "shifts", 0], 64, "64 is not an integer from 0 to 20"),
         (["mufu", "SIN", "colour"], 1, "missing or unknown fields"),
         (["hmma", "F32", "block"], 5, r"block is 5, not one of \[4, 8, 16\]"),
+        (["qmma", "F16", "block"], 4, "QMMA into F16, block is 4"),
+        (["omma"], {}, "lacks 'F32'"),
+        (["reported"], ["HMMA"], "only QMMA and OMMA can be reported"),
         (["hmma", "F32", "exponent_floor"], True, "exponent_floor is True"),
     ],
 )

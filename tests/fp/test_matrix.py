@@ -3,10 +3,8 @@ from dataclasses import replace
 import numpy as np
 import pytest
 
-from sass121.errors import SassError
 from sass121.fp.fitted import shipped_model
-from sass121.fp.formats import BFLOAT, HALF, SINGLE
-from sass121.fp.hmma import dot
+from sass121.fp.matrix import Form, Tiles
 
 
 def bfloat_dot(pairs, c=0.0, **changes):
@@ -14,7 +12,8 @@ def bfloat_dot(pairs, c=0.0, **changes):
     factors[0, : len(pairs)] = pairs
     a, b = np.moveaxis(factors.view(np.uint32) >> 16, -1, 0)
     rule = replace(shipped_model().hmma["F32"], **changes)
-    return dot(a, b, np.array([c], np.float32).view(np.uint32), BFLOAT, SINGLE, rule)[0]
+    tiles = Tiles(a[None], b[None], bits(c).reshape(1, 1, 1))
+    return Form("HMMA", 16, "BF16", "BF16").multiply(tiles, rule).item()
 
 
 def bits(value):
@@ -25,15 +24,10 @@ def test_small_integers_give_the_exact_matrix_product():
     random = np.random.default_rng(1)
     a, b, c = (random.integers(-9, 10, shape) for shape in ((16, 16), (8, 16), (16, 8)))
     a_bits, b_bits = (x.astype(np.float16).view(np.uint16) for x in (a, b))
-    result = dot(a_bits[:, None], b_bits[None], bits(c), HALF, SINGLE)
+    result = Form("HMMA", 16, "F16", "F16").multiply(
+        Tiles(a_bits[None], b_bits[None], bits(c)[None])
+    )[0]
     np.testing.assert_array_equal(result.view(np.float32), a @ b.T + c)
-
-
-@pytest.mark.parametrize(("depth", "inputs", "total"), [(4, HALF, SINGLE), (16, BFLOAT, HALF)])
-def test_a_form_that_was_never_measured_is_refused(depth, inputs, total):
-    zeros = np.zeros((1, depth), np.uint32)
-    with pytest.raises(SassError, match=f"depth of {depth} is not modelled"):
-        dot(zeros, zeros, zeros[:, 0], inputs, total)
 
 
 CANCELLING = [(1, 1), (-1, 1)]

@@ -127,7 +127,9 @@ class Maker:
         raised = (tiles.b[..., :1] & fmt.sign - 1) + (
             self.draws.between(0, 22, self.each) << fmt.fraction_bits
         )
-        a = np.where(place // 2 == pair, tiles.a[..., :1] ^ place % 2 * self.formats[0].sign, tiles.a)
+        a = np.where(
+            place // 2 == pair, tiles.a[..., :1] ^ place % 2 * self.formats[0].sign, tiles.a
+        )
         b = np.where(place // 2 == pair, np.minimum(raised, fmt.largest), tiles.b)
         return Tiles(a, b, tiles.c)
 

@@ -25,7 +25,9 @@ _STAGES = (
     ),
 )
 # No FP8 product is small enough for the floor of a float16 sum to change any result.
-_WITHOUT_EFFECT = {("QMMA", "F16"): {"exponent_floor": (REPORTED_RULES["QMMA"]["F16"].exponent_floor,)}}
+_WITHOUT_EFFECT = {
+    ("QMMA", "F16"): {"exponent_floor": (REPORTED_RULES["QMMA"]["F16"].exponent_floor,)}
+}
 
 
 class Elimination(NamedTuple):

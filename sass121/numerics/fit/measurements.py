@@ -64,7 +64,12 @@ class Measurements(NamedTuple):
         return np.cumsum(zigzag >> 1 ^ -(zigzag & 1), dtype=np.uint32)
 
     def to_bytes(self) -> bytes:
-        header = {"format": FORMAT, "version": self.version, "device": self.device, "arch": self.arch}
+        header = {
+            "format": FORMAT,
+            "version": self.version,
+            "device": self.device,
+            "arch": self.arch,
+        }
         file = io.BytesIO()
         with zipfile.ZipFile(file, "w") as archive:
             for name, data in {_HEADER: json.dumps(header).encode(), **self.entries}.items():

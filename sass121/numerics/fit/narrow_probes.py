@@ -31,7 +31,8 @@ class NarrowMaker(Maker):
     def cancelling(self) -> Tiles:
         """OMMA adds neighbours exactly, so whole groups cancel, above the other scales."""
         if self.form.unit != "OMMA":
-            return self._with_large_pair(self._around((-2, -2, -4), spreads=(0, 1, 2, 4)))
+            tiles = self._around((-2, -2, -4), spreads=(0, 1, 2, 4))
+            return self._with_pair(tiles, (0, 15), (0, 15))
         a, b, c, *_ = self.ordinary()
         a[..., _GROUP : 2 * _GROUP] = a[..., :_GROUP] ^ self.formats[0].sign
         b[..., _GROUP : 2 * _GROUP] = b[..., :_GROUP]
@@ -51,9 +52,9 @@ class NarrowMaker(Maker):
         if self.form.unit == "OMMA":
             tiles = self.cancelling()
             return tiles._replace(scale_a=self._scale(np.full(np.shape(tiles.scale_a), -8)))
-        b_exponent = self.draws.between(-14, 5, self.each)
-        tiles = self._around((-self.formats[0].bias, b_exponent, -14), spreads=(1, 2, 4))
-        return self._with_cancelling_pair(tiles._replace(c=self._zeroed(tiles.c)))
+        bias, b_exponent = self.formats[0].bias, self.draws.between(-14, 0, self.each)
+        tiles = self._around((-bias, b_exponent, -14), spreads=(1, 2, 4))
+        return self._with_pair(self._thinned(tiles), (-bias - 1, -bias), (12, 15))
 
     def boundary(self) -> Tiles:
         if not self.form.scale:
@@ -97,13 +98,13 @@ class NarrowMaker(Maker):
         spreads = (0, 1, 2, 4, 8)
         return self._scaled(self._around((0, 0, exponent), spreads), exponent // 2, spreads)
 
-    def _with_large_pair(self, tiles: Tiles) -> Tiles:
-        """Both factors of the two products are raised, since one alone has too little range."""
-        place = np.arange(self.form.products)
+    def _with_pair(self, tiles: Tiles, of_a: tuple[int, int], of_b: tuple[int, int]) -> Tiles:
+        """Two neighbouring products that cancel, with their factors' exponents in these ranges."""
+        place, count = np.arange(self.form.products), self.each[0]
         is_pair = place // 2 == self.draws.between(0, self.form.products // 2 - 1, self.each)
-        a, b = (
-            float_bits(format, sign, self.draws.between(0, 15, (*shape[:2], 1)), 0)
-            for format, sign, shape in zip(self.formats, (place % 2, 0 * place), self.shapes, strict=False)
+        a = float_bits(self.formats[0], place % 2, self.draws.between(*of_a, (count, ROWS, 1)), 0)
+        b = float_bits(
+            self.formats[1], 0 * place, self.draws.between(*of_b, (count, COLUMNS, 1)), 0
         )
         return Tiles(np.where(is_pair, a, tiles.a), np.where(is_pair, b, tiles.b), tiles.c)
 
@@ -114,7 +115,9 @@ class NarrowMaker(Maker):
         if not self.form.scale:
             return tiles
         spread = self.draws.among(spreads, self.each)
-        draws = (self.draws.between(0, 0xFFFF, (*s, self.form.scales)) for s in self._scaled_shapes())
+        draws = (
+            self.draws.between(0, 0xFFFF, (*s, self.form.scales)) for s in self._scaled_shapes()
+        )
         scale_a, scale_b = (self._scale(centre + x % (2 * spread + 1) - spread) for x in draws)
         return tiles._replace(scale_a=scale_a, scale_b=scale_b)
 

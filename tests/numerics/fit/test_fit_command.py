@@ -6,7 +6,7 @@ import pytest
 
 from sass121.fp.fitted import SHIPPED_MODEL, shipped_model
 from sass121.numerics.fit import Solution, Verdict, read_measurements
-from sass121.numerics.fit.hmma_probes import FITTED_FORMS, batches
+from sass121.numerics.fit.matrix_probes import FITTED_FORMS, batches
 
 
 def test_the_recorded_results_give_the_shipped_model_and_it_matches_them_all(cli, tmp_path):
@@ -22,8 +22,8 @@ def test_the_recorded_results_give_the_shipped_model_and_it_matches_them_all(cli
 
 
 def test_the_held_out_results_include_the_corner_cases():
-    form = FITTED_FORMS["F32"][1]
-    results = np.concatenate([form.predict(b.tiles()) for b in batches([form], held_out=True)])
+    form = FITTED_FORMS["HMMA", "F32"][1]
+    results = np.concatenate([form.multiply(b.tiles()) for b in batches([form], held_out=True)])
     values = results.view(np.float32)
     subnormal = (values != 0) & (abs(values) < np.finfo(np.float32).smallest_normal)
     for kind in (subnormal, values == 0, values == np.inf, values == -np.inf, np.isnan(values)):
@@ -52,7 +52,7 @@ def test_check_names_the_forms_in_which_a_users_model_differs(cli, tmp_path):
 def test_a_model_that_fails_its_check_is_saved_only_on_request(
     cli, tmp_path, monkeypatch, flags, saved
 ):
-    solution = Solution(shipped_model(), {"F32": [], "F16": []})
+    solution = Solution(shipped_model(), {"HMMA": {"F32": [], "F16": []}})
     monkeypatch.setattr("sass121.numerics.fit.solve", lambda _: solution)
     verdicts = [Verdict("MUFU.EX2.F16", 65536, 1, "input 0x00000001")]
     monkeypatch.setattr("sass121.numerics.fit.check_recorded", lambda _: verdicts)

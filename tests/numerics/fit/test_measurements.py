@@ -9,7 +9,7 @@ from hypothesis import strategies as st
 
 from sass121.errors import SassError
 from sass121.numerics.fit import Measurements, read_measurements
-from sass121.numerics.fit.hmma_probes import FITTED_FORMS, batches
+from sass121.numerics.fit.matrix_probes import FITTED_FORMS, batches
 from sass121.numerics.fit.measurements import SHIPPED_MEASUREMENTS, compress, parse_measurements
 
 SMALL = Measurements("chip", "sm_90", {"a": compress(np.arange(9, dtype=np.uint32))})
@@ -41,9 +41,9 @@ def test_no_damaged_byte_gives_other_results():
 def test_an_unknown_version_is_refused():
     file = io.BytesIO()
     with zipfile.ZipFile(file, "w") as archive:
-        header = {"format": "sass121-measurements", "version": 2}
+        header = {"format": "sass121-measurements", "version": 3}
         archive.writestr("header.json", json.dumps(header))
-    with pytest.raises(SassError, match="version 2, not 1"):
+    with pytest.raises(SassError, match="version 3, not 1 or 2"):
         parse_measurements(file.getvalue(), "file")
 
 
@@ -58,7 +58,7 @@ def operand_hashes(form, held_out):
     weights = np.random.default_rng(0).integers(0, 2**64, 33, dtype=np.uint64) | 1
     parts = []
     for batch in batches([form], held_out):
-        a, b, c = batch.tiles()
+        a, b, c, *_ = batch.tiles()
         parts.append(
             (a @ weights[:16])[:, :, None] + (b @ weights[16:32])[:, None] + c * weights[32]
         )
@@ -68,6 +68,6 @@ def operand_hashes(form, held_out):
 def test_a_million_distinct_f16_and_bf16_sums_are_held_out_of_the_fit():
     unseen = [
         np.setdiff1d(operand_hashes(form, held_out=True), operand_hashes(form, held_out=False))
-        for form in FITTED_FORMS["F32"]
+        for form in FITTED_FORMS["HMMA", "F32"]
     ]
     assert sum(map(len, unseen)) > 10**6

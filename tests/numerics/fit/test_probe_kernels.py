@@ -1,19 +1,19 @@
 import pytest
 
 import sass121
-from sass121.numerics.fit import check_hmma, read_measurements
-from sass121.numerics.fit.kernels import Chip, sources
+from sass121.numerics.fit import check_matrices, read_measurements
+from sass121.numerics.fit.kernels import Chip, forms_of, sources
 
 
-@pytest.mark.parametrize("arch", ["sm_121", "sm_90"])
-def test_each_kernel_holds_one_bare_instruction_of_its_own_form(arch):
+@pytest.mark.parametrize(("arch", "matrices"), [("sm_121", 72), ("sm_90", 16)])
+def test_each_kernel_holds_one_bare_instruction_of_its_own_form(arch, matrices):
     forms = []
-    for source in sources():
+    for source in sources(arch):
         words = sass121.disassemble(sass121.assemble(source, arch)).split()
-        (form,) = [word for word in words if word.startswith(("MUFU", "HMMA"))]
+        (form,) = [word for word in words if word.startswith(("MUFU", "HMMA", "QMMA", "OMMA"))]
         assert f" {form} " in source
         forms.append(form)
-    assert len(set(forms)) == 26 + 8
+    assert len(set(forms)) == 26 + matrices
 
 
 @pytest.mark.gpu
@@ -24,5 +24,6 @@ def test_the_chip_gives_the_recorded_results(cli, tmp_path):
 
 
 @pytest.mark.gpu
-def test_the_hmma_model_equals_the_chip(device):
-    assert [verdict.differing for verdict in check_hmma(Chip(device))] == [0] * 8
+def test_the_matrix_model_equals_the_chip(device):
+    verdicts = check_matrices(Chip(device), forms_of(device.arch))
+    assert [verdict.form for verdict in verdicts if verdict.differing] == []

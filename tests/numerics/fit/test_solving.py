@@ -11,8 +11,9 @@ from sass121.fp.fitted import Rule, Table, shipped_model, use_model
 from sass121.fp.mufu import mufu
 from sass121.fp.native import compile_lanes
 from sass121.numerics.fit import Measurements, read_measurements
-from sass121.numerics.fit.hmma_probes import FITTED_FORMS, batches
-from sass121.numerics.fit.hmma_rules import fit_rule
+from sass121.numerics.fit.kernels import EmulatedChip
+from sass121.numerics.fit.matrix_probes import FITTED_FORMS, batches
+from sass121.numerics.fit.matrix_rules import fit_rule
 from sass121.numerics.fit.measurements import compress
 from sass121.numerics.fit.mufu_probes import TABLE_SPANS
 from sass121.numerics.fit.mufu_tables import fit_table
@@ -46,8 +47,8 @@ def test_one_result_off_the_quadratic_is_not_fitted_over(change):
 
 def results_by(rule, accumulator):
     return {
-        batch.name: batch.form.predict(batch.tiles(), rule)
-        for batch in batches(FITTED_FORMS[accumulator], held_out=False)
+        batch.name: batch.form.multiply(batch.tiles(), rule)
+        for batch in batches(FITTED_FORMS["HMMA", accumulator], held_out=False)
     }
 
 
@@ -60,7 +61,22 @@ def results_by(rule, accumulator):
     ],
 )
 def test_another_chips_rule_is_recovered(accumulator, rule):
-    assert fit_rule(accumulator, measured(results_by(rule, accumulator)))[0] == rule
+    assert fit_rule("HMMA", accumulator, measured(results_by(rule, accumulator)))[0] == rule
+
+
+@pytest.mark.parametrize(
+    ("unit", "accumulator", "rule"),
+    [
+        ("QMMA", "F32", Rule(16, 23, "RM", "RN", "flushed", None, True, "largest")),
+        ("QMMA", "F16", Rule(8, 29, "RZ", "RP", "normalized", 7, True, "largest")),
+        ("OMMA", "F32", Rule(64, 36, "RZ", "RZ", "normalized", 3, True, "largest", group=8)),
+    ],
+)
+def test_the_rule_of_an_emulated_chip_is_recovered_through_its_kernels(unit, accumulator, rule):
+    chip, probes = EmulatedChip("sm_121"), batches(FITTED_FORMS[unit, accumulator], held_out=False)
+    with use_model(shipped_model()._replace(**{unit.lower(): {accumulator: rule}})):
+        results = {batch.name: chip.multiply(batch.form, batch.tiles()) for batch in probes}
+    assert fit_rule(unit, accumulator, measured(results))[0] == rule
 
 
 def test_results_that_no_rule_gives_are_refused():
@@ -70,4 +86,4 @@ def test_results_that_no_rule_gives_are_refused():
         "hmma/16816.F16/wide"
     ]
     with pytest.raises(SassError, match=r"HMMA\.16816\.F16's results on the wide probes"):
-        fit_rule("F16", measured(results))
+        fit_rule("HMMA", "F16", measured(results))

@@ -1,0 +1,96 @@
+"""Where another library's array lies, as the DLPack protocol tells it.
+
+NumPy's own `from_dlpack` takes neither GPU memory nor bf16 and FP8.
+"""
+
+import ctypes
+from typing import Any, NamedTuple
+
+import numpy as np
+from numpy.typing import NDArray
+
+from sass121.chip.parameters import SCALAR_TYPES
+from sass121.errors import SassError
+
+_CPU, _CUDA, _PINNED, _MANAGED = 1, 2, 3, 13
+_DEFAULT_STREAM = 1  # the owner makes this stream wait for its own work
+# By DLPack's code and width. Any other type is passed as the bytes that it is.
+_TYPE_NAMES = {
+    (code, bits): f"{letter}{bits}" for code, letter in enumerate("suf") for bits in (8, 16, 32, 64)
+} | {(4, 16): "bf16", (10, 8): "e4m3", (12, 8): "e5m2", (14, 8): "e8m0"}
+
+_capsule_pointer = ctypes.PYFUNCTYPE(ctypes.c_void_p, ctypes.py_object, ctypes.c_char_p)(
+    ("PyCapsule_GetPointer", ctypes.pythonapi)
+)
+
+
+class _DLTensor(ctypes.Structure):
+    _fields_ = (
+        ("data", ctypes.c_uint64),
+        ("device_type", ctypes.c_int32),
+        ("device_id", ctypes.c_int32),
+        ("ndim", ctypes.c_int32),
+        ("code", ctypes.c_uint8),
+        ("bits", ctypes.c_uint8),
+        ("lanes", ctypes.c_uint16),
+        ("shape", ctypes.POINTER(ctypes.c_int64)),
+        ("strides", ctypes.POINTER(ctypes.c_int64)),
+        ("byte_offset", ctypes.c_uint64),
+    )
+
+
+class Tensor(NamedTuple):
+    gpu: int | None  # the index of the GPU that holds it
+    start: int  # the lowest address of any element
+    size: int  # the bytes from there to the end of the highest element
+    dtype: np.dtype[Any]
+    shape: tuple[int, ...]
+    strides: tuple[int, ...]  # in bytes
+    offset: int  # of the first element from `start`, which a negative stride makes positive
+    capsule: object  # keeps the memory alive
+
+    @property
+    def is_contiguous(self) -> bool:
+        pairs = zip(self.shape, self.strides, _c_strides(self.shape, self.dtype), strict=True)
+        return not self.size or all(size == 1 or own == wanted for size, own, wanted in pairs)
+
+    def view(self, memory: Any) -> NDArray[Any]:
+        """Its elements in `size` bytes of host memory."""
+        return np.ndarray(self.shape, self.dtype, memory, self.offset, self.strides)
+
+    def on_host(self) -> NDArray[Any]:
+        return self.view((ctypes.c_char * self.size).from_address(self.start) if self.size else b"")
+
+
+def is_foreign_array(value: object) -> bool:
+    return hasattr(value, "__dlpack__") and not isinstance(value, np.ndarray)
+
+
+def describe(array: Any, name: str) -> Tensor:
+    try:
+        kind = array.__dlpack_device__()[0]
+        on_gpu = kind in (_CUDA, _MANAGED)
+        capsule = array.__dlpack__(stream=_DEFAULT_STREAM) if on_gpu else array.__dlpack__()
+        raw = _DLTensor.from_address(_capsule_pointer(capsule, b"dltensor"))
+    except (BufferError, RuntimeError, TypeError, ValueError) as refusal:
+        raise SassError(f"{name}: the {type(array).__name__} cannot be shared: {refusal}") from None
+    if not on_gpu and kind not in (_CPU, _PINNED):
+        raise SassError(f"{name} is neither in host memory nor on an NVIDIA GPU")
+    if raw.bits * raw.lanes % 8:
+        raise SassError(f"{name} has elements of {raw.bits * raw.lanes} bits: pass it as bytes")
+    known = SCALAR_TYPES.get(_TYPE_NAMES.get((raw.code, raw.bits), "")) if raw.lanes == 1 else None
+    dtype = np.dtype(f"V{raw.bits * raw.lanes // 8}") if known is None else known
+    shape = tuple(raw.shape[: raw.ndim])
+    strides = _c_strides(shape, dtype)
+    if raw.strides:
+        strides = tuple(stride * dtype.itemsize for stride in raw.strides[: raw.ndim])
+    reaches = [(size - 1) * stride for size, stride in zip(shape, strides, strict=True)]
+    offset, size = -sum(min(reach, 0) for reach in reaches), sum(map(abs, reaches)) + dtype.itemsize
+    if 0 in shape:
+        offset = size = 0
+    gpu, start = raw.device_id if on_gpu else None, raw.data + raw.byte_offset - offset
+    return Tensor(gpu, start, size, dtype, shape, strides, offset, capsule)
+
+
+def _c_strides(shape: tuple[int, ...], dtype: np.dtype[Any]) -> tuple[int, ...]:
+    return tuple(dtype.itemsize * int(np.prod(shape[axis + 1 :])) for axis in range(len(shape)))
