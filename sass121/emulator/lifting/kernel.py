@@ -1,0 +1,325 @@
+"""An elementwise kernel as a function from the elements that it loads to those that it stores.
+
+A lane is one thread of a launch, picked by the bits of its input. Every element that the thread
+loads holds that input, so the input passes through the code of each of the thread's elements, and
+their results must agree. The thread may load only where it stores.
+"""
+
+from collections.abc import Callable, Mapping, Sequence
+from functools import reduce
+from operator import or_, xor
+from types import MappingProxyType
+from typing import NamedTuple
+
+import numpy as np
+
+from sass121.bits import WORD_BYTES
+from sass121.codec import Instruction, get_codec
+from sass121.codec.instruction import Operand
+from sass121.cubin import Cubin, Function
+from sass121.emulator.grid import Grid
+from sass121.emulator.lifting.memory import Stack, Variables, is_aligned, narrowed, read_bank
+from sass121.emulator.lifting.thread import Thread, both, is_never
+from sass121.emulator.lifting.walk import EXITED, Code, Lifted, Step, Walk
+from sass121.emulator.machine.accesses import HINTS, SIZES, write_loaded
+from sass121.emulator.memory import LOCAL_WINDOW
+from sass121.emulator.operation import Operation, join_words, split_words, unmodelled
+from sass121.emulator.registers import EmulationError, Fault, Name
+from sass121.emulator.wave import sum_address
+from sass121.flow import graph_of_words
+from sass121.fp.lanes import (
+    U32,
+    U64,
+    Lanes,
+    constant,
+    maximum,
+    minimum,
+    skip_unless,
+    where,
+)
+
+_BLOCKS = 1 << 12  # of the launch
+_FIRST_BUFFER, _BUFFER_STEP = 0x6000 << 32, 0x100 << 32  # apart from the emulator's addresses
+
+# What a thread has done to the buffers. Positions count elements.
+_RESULT, _STORES = ("element", 0), ("element", 1)
+_LOWEST_LOAD, _HIGHEST_LOAD, _LOWEST_STORE, _HIGHEST_STORE = (("element", n) for n in range(2, 6))
+
+
+class Layout(NamedTuple):
+    """How an elementwise kernel is launched. Sizes are an element's bytes."""
+
+    operand_sizes: tuple[int, ...]
+    result_size: int
+    threads: int  # in a block
+    per_thread: int
+    has_count: bool  # whether the parameter after the pointers takes the count of elements
+
+    @property
+    def tile(self) -> int:
+        """The elements of a block."""
+        return self.threads * self.per_thread
+
+    def scalars(self, kernel: Function, count: int) -> list[bytes]:
+        """The values of the parameters that follow the pointers."""
+        sizes = [parameter.size for parameter in kernel.parameters[len(self.operand_sizes) + 1 :]]
+        values = [count * (self.has_count and n == 0) for n in range(len(sizes))]
+        return [value.to_bytes(size, "little") for value, size in zip(values, sizes, strict=True)]
+
+
+class LiftedKernel:
+    """A function of one lane for each operand: uint64 for eight bytes, else uint32."""
+
+    def __init__(
+        self,
+        cubin: Cubin,
+        kernel: Function,
+        layout: Layout,
+        places: Mapping[int, str] = MappingProxyType({}),
+    ) -> None:
+        self.layout, self.places, self.local_size = layout, places, kernel.local_size
+        self.count = _BLOCKS * layout.tile
+        self.grid = Grid(cubin, kernel, (_BLOCKS, 1, 1), (layout.threads, 1, 1), 0)
+        pointers = len(layout.operand_sizes) + 1
+        self.buffers = [_FIRST_BUFFER + n * _BUFFER_STEP for n in range(pointers)]
+        addresses = [address.to_bytes(8, "little") for address in self.buffers]
+        self.grid.set_parameters([*addresses, *layout.scalars(kernel, self.count)])
+        graph = graph_of_words(
+            kernel.words,
+            get_codec(cubin.target.name),
+            jumps=kernel.indirect_targets,
+            relocated={relocation.offset & -WORD_BYTES for relocation in kernel.relocations},
+        )
+        reached = sorted(graph.reached)
+        code = {index: self.grid.instruction(index * WORD_BYTES) for index in reached}
+        self._code = Code(code, graph, places)
+        try:
+            self.variables = Variables(self.grid)
+            self._code.try_out(self._thread(*[0] * len(layout.operand_sizes)))
+        except Fault as fault:
+            raise EmulationError(f"{kernel.name}: {fault}") from None
+        self.fitted_units = self._code.fitted_units
+
+    def __call__(self, *inputs: Lanes) -> Lifted:
+        end = Walk(self._code, _KernelThread(self, inputs)).run().get(EXITED)
+        zero = (inputs[0] & 0).astype(_dtype(self.layout.result_size))
+        if end is None:
+            return Lifted((zero,), zero != 0)
+        is_whole = end.values[_STORES] >= self.layout.per_thread
+        return Lifted((end.values[_RESULT] | zero,), end.mask & is_whole)
+
+    def steps(self, *inputs: int) -> list[Step]:
+        """Each instruction that runs for one input, with its results."""
+        steps: list[Step] = []
+        Walk(self._code, self._thread(*inputs), steps).run()
+        return steps
+
+    def _thread(self, *inputs: int) -> "_KernelThread":
+        pairs = zip(inputs, self.layout.operand_sizes, strict=True)
+        return _KernelThread(self, [constant(bits, _dtype(size)) for bits, size in pairs])
+
+
+def _dtype(size: int) -> type[np.unsignedinteger]:
+    return U64 if size == 8 else U32
+
+
+class _KernelThread(Thread):
+    def __init__(self, kernel: LiftedKernel, inputs: Sequence[Lanes]) -> None:
+        super().__init__(inputs, kernel.places)
+        self._kernel, self._layout = kernel, kernel.layout
+        self._stack = Stack(kernel.local_size, self.read)
+        key = reduce(xor, (word for lanes in inputs for word in split_words(lanes)))
+        thread = (key & 0x3FF) * kernel.layout.threads >> 10
+        self._special = {
+            **{f"SR_{name}.{axis}": constant(0, U32) for name in ("TID", "CTAID") for axis in "YZ"},
+            **{name: constant(0, U32) for name in ("SRZ", "SR_CgaCtaId", "SR_CgaSize")},
+            "SR_TID.X": thread,
+            "SR_LANEID": thread & 31,
+            "SR_CTAID.X": key >> 10 & _BLOCKS - 1,
+        }
+
+    def start(self) -> dict[Name, Lanes]:
+        return {
+            _RESULT: constant(0, _dtype(self._layout.result_size)),
+            **dict.fromkeys((_STORES, _HIGHEST_LOAD, _HIGHEST_STORE), constant(0, U32)),
+            **dict.fromkeys((_LOWEST_LOAD, _LOWEST_STORE), constant(0xFFFFFFFF, U32)),
+        }
+
+    def affected(self, instruction: Instruction) -> list[Name]:
+        names = self._stack.names if instruction.mnemonic in ("ST", "STL") else []
+        if instruction.mnemonic in ("ST", "STG"):
+            return [*names, _RESULT, _STORES, _LOWEST_STORE, _HIGHEST_STORE]
+        return [_LOWEST_LOAD, _HIGHEST_LOAD] if instruction.mnemonic in ("LD", "LDG") else names
+
+    def execute(self, op: Operation) -> None:
+        _MEANINGS.get(op.instruction.mnemonic, Thread.execute)(self, op)
+
+    def unsupported(self, mnemonic: str) -> Fault:
+        return Fault(f"{mnemonic} cannot be lifted: each thread must work on its own elements")
+
+    def exit(self) -> None:
+        read = self.read
+        is_whole = read(_STORES) >= self._layout.per_thread
+        is_stray = (read(_LOWEST_LOAD) < read(_LOWEST_STORE)) | (
+            read(_HIGHEST_LOAD) > read(_HIGHEST_STORE)
+        )
+        self.stop_where(is_whole & is_stray, "the thread loads elements that it does not store")
+
+    def read_constant(self, operand: Operand, size: int) -> list[Lanes]:
+        banks = self._kernel.grid.banks
+        if not operand.text.lstrip("-|~").startswith("c["):
+            raise unmodelled(f"the operand {operand.text}")
+        if operand.bank not in banks:
+            raise Fault(f"the kernel has no constant bank {operand.bank}")
+        offset = sum_address(self, operand, operand.registers)
+        words, is_valid = read_bank(banks[operand.bank], offset, size)
+        self.stop_where(~is_valid, f"it reads outside what is known of bank {operand.bank}")
+        return words
+
+    def _load_constant(self, op: Operation) -> None:
+        type = op.one_of(*SIZES, default="32")
+        write_loaded(op, type, self.read_constant(op.take(), SIZES[type]))
+
+    def _read_special(self, op: Operation) -> None:
+        name = op.sources.pop(0).text
+        if name not in self._special:
+            raise Fault(f"the special register {name} cannot be lifted")
+        is_wide = op.instruction.mnemonic.startswith("CS2") and not op.flag("32")
+        op.write(self._special[name].astype(U64 if is_wide else U32))
+
+    def _to_uniform(self, op: Operation) -> None:
+        """A compiler moves only what is the same in all threads of a warp."""
+        op.write(op.bits())
+        op.write_predicate(constant(False, bool))
+
+    def _address(self, op: Operation, size: int) -> tuple[Lanes, Lanes]:
+        """The address, and the lanes in which it is one of local memory."""
+        op.ignore(*HINTS)
+        operand, mnemonic = op.take(), op.instruction.mnemonic
+        if operand.kind != "address":
+            raise op.refusal(operand)
+        address = sum_address(self, operand, operand.registers[operand.name == "desc" :])
+        self.stop_where(~is_aligned(address, size), "the address is misaligned")
+        if mnemonic in ("LD", "ST") and self._stack.names:
+            return address, address >> 32 == LOCAL_WINDOW
+        return address, constant(mnemonic.endswith("L"), bool)
+
+    def _load(self, op: Operation) -> None:
+        type = op.one_of(*SIZES, default="32")
+        size = SIZES[type]
+        address, is_local = self._address(op, size)
+        words, is_valid = [constant(0, U32)] * max(size // 4, 1), constant(False, bool)
+
+        def offer(found: Sequence[Lanes], is_here: Lanes) -> None:
+            nonlocal words, is_valid
+            if not is_never(is_here):
+                pairs = zip(found, words, strict=True)
+                words = list(found) if is_never(is_valid) else [where(is_here, *p) for p in pairs]
+                is_valid = is_valid | is_here
+
+        if not is_never(is_local):
+            found, is_here = self._stack.read(address, size)
+            offer(found, both(is_here, is_local))
+        if not is_never(~is_local):
+            offer(*self._load_elements(op, address, size))
+            if self._kernel.variables:
+                offer(*self._load_variable(address, size, both(self.mask, ~is_valid)))
+        self.stop_where(~is_valid, "it loads from outside the inputs, variables and stack")
+        write_loaded(op, type, words)
+
+    def _load_variable(self, address: Lanes, size: int, among: Lanes) -> tuple[list[Lanes], Lanes]:
+        def load() -> list[Lanes]:
+            words, is_valid = self._kernel.variables.read(address, size)
+            return [*words, is_valid]
+
+        *words, is_valid = skip_unless(among, load)
+        return words, is_valid
+
+    def _locate(self, address: Lanes, buffer: int, element: int) -> tuple[Lanes, Lanes]:
+        """Whether an address is in a buffer, and the position of its element there."""
+        offset = address - self._kernel.buffers[buffer]
+        return offset < self._kernel.count * element, offset.astype(U32) >> element.bit_length() - 1
+
+    def _load_elements(self, op: Operation, address: Lanes, size: int) -> tuple[list[Lanes], Lanes]:
+        words: list[Lanes] = []
+        places, lowest, highest = [], self.read(_LOWEST_LOAD), self.read(_HIGHEST_LOAD)
+        for number, element in enumerate(self._layout.operand_sizes):
+            is_here, position = self._locate(address, number, element)
+            if is_never(is_here):
+                continue
+            found = _repeated(self.inputs[number], element, address, size)
+            words = [where(is_here, *p) for p in zip(found, words, strict=True)] if words else found
+            lowest = where(is_here, minimum(lowest, position), lowest)
+            highest = where(is_here, maximum(highest, position + (size - 1) // element), highest)
+            places.append(is_here)
+        op.writes += [(_LOWEST_LOAD, lowest), (_HIGHEST_LOAD, highest)]
+        return words, reduce(or_, places, constant(False, bool))
+
+    def _store(self, op: Operation) -> None:
+        size = op.choice(SIZES, 4)
+        address, is_local = self._address(op, size)
+        count = min(max(size // 4, 1), 4)
+        words = [word for _ in range(0, size, 16) for word in op.words(op.take(), count)]
+        if not is_never(is_local):
+            writes, is_valid = self._stack.write(address, size, words, is_local)
+            self.stop_where(both(~is_valid, is_local), "it stores outside the stack")
+            op.writes += writes
+        if not is_never(~is_local):
+            self._store_elements(op, address, size, words, ~is_local)
+
+    def _store_elements(
+        self, op: Operation, address: Lanes, size: int, words: list[Lanes], among: Lanes
+    ) -> None:
+        element, each = self._layout.result_size, self._layout.per_thread
+        is_here, position = self._locate(address, -1, element)
+        self.stop_where(both(~is_here, among), "it stores outside the output")
+        if size < element:
+            self.stop_where(among, f"it stores {size} bytes of a result of {element}")
+            return
+        results, before = _elements(words, element, size), self.read(_STORES)
+        lowest = minimum(self.read(_LOWEST_STORE), position)
+        highest = maximum(self.read(_HIGHEST_STORE), position + (len(results) - 1))
+        # A thread with one element may store it again. With more, that would hide a missing one.
+        is_extra = lowest != highest if each == 1 else before + len(results) > each
+        advice = f"a thread stores more than {each} element{'s' * (each > 1)}: give --per-thread"
+        self.stop_where(both(is_extra, among), advice)
+        if each > 1:
+            first = where(before == 0, results[0], self.read(_RESULT))
+            differs = reduce(or_, (result != first for result in results))
+            self.stop_where(both(differs, among), "a thread's elements give different results")
+        new = {
+            _RESULT: results[0],
+            _STORES: before + len(results),
+            _LOWEST_STORE: lowest,
+            _HIGHEST_STORE: highest,
+        }
+        op.writes += [(name, where(among, value, self.read(name))) for name, value in new.items()]
+
+
+def _repeated(value: Lanes, element: int, address: Lanes, size: int) -> list[Lanes]:
+    """What a load gives from a buffer in which every element holds the value."""
+    if element == 8:
+        low, high = split_words(value)
+        if size >= 8:
+            return [low, high] * (size // 8)
+        return [narrowed(where(address & 4 == 0, low, high), address, size)]
+    if size == element:
+        return [value]
+    word = value * (0xFFFFFFFF // ((1 << 8 * element) - 1))
+    return [narrowed(word, address, size)] * max(size // 4, 1)
+
+
+def _elements(words: list[Lanes], element: int, size: int) -> list[Lanes]:
+    if element == 8:
+        return [join_words(words[n : n + 2]) for n in range(0, len(words), 2)]
+    shifts = range(0, 8 * min(size, 4), 8 * element)
+    return [word >> shift & (1 << 8 * element) - 1 for word in words for shift in shifts]
+
+
+_MEANINGS: dict[str, Callable[[_KernelThread, Operation], None]] = {
+    **dict.fromkeys(("LD", "LDG", "LDL"), _KernelThread._load),
+    **dict.fromkeys(("ST", "STG", "STL"), _KernelThread._store),
+    **dict.fromkeys(("LDC", "LDCU", "ULDC"), _KernelThread._load_constant),
+    **dict.fromkeys(("S2R", "S2UR", "CS2R", "CS2UR"), _KernelThread._read_special),
+    "R2UR": _KernelThread._to_uniform,
+}

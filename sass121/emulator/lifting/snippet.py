@@ -1,0 +1,94 @@
+"""Words that compute registers from registers, and end by falling off the last of them."""
+
+from collections.abc import Mapping, Sequence
+from types import MappingProxyType
+
+from sass121.bits import WORD_BYTES
+from sass121.codec import Instruction, get_codec
+from sass121.emulator.lifting.thread import Thread
+from sass121.emulator.lifting.walk import Code, Lifted, Step, Walk
+from sass121.emulator.operation import Operation
+from sass121.emulator.registers import Fault, Name, undefined
+from sass121.flow import graph_of_words
+from sass121.flow.registers import range_mask
+from sass121.fp.lanes import U32, Lanes, constant
+
+_WRITTEN = "written"  # a file of flags, one for each output
+
+
+class _SnippetThread(Thread):
+    def __init__(self, snippet: "Snippet", inputs: Sequence[Lanes]) -> None:
+        super().__init__(inputs, snippet.places)
+        self._given, self._outputs = snippet.inputs, snippet.outputs
+
+    def start(self) -> dict[Name, Lanes]:
+        values: dict[Name, Lanes] = {
+            (_WRITTEN, number): constant(number in self._given, bool) for number in self._outputs
+        }
+        return values | {("R", n): x for n, x in zip(self._given, self.inputs, strict=True)}
+
+    def affected(self, instruction: Instruction) -> list[Name]:
+        return [(_WRITTEN, number) for number in self._outputs]
+
+    def execute(self, op: Operation) -> None:
+        super().execute(op)
+        written = [n for (file, n), _ in op.writes if file == "R" and n in self._outputs]
+        op.writes += [((_WRITTEN, number), constant(True, bool)) for number in written]
+
+
+class _StrictThread(_SnippetThread):
+    def read(self, name: Name) -> Lanes:
+        if name not in self.values:
+            raise Fault(f"it reads {name[0]}{name[1]}, which nothing has written")
+        return self.values[name]
+
+
+class Snippet:
+    """A function of uint32 lanes, one for each input register. EXIT leaves no output."""
+
+    def __init__(
+        self,
+        code: Sequence[Instruction],
+        inputs: Sequence[int],
+        outputs: Sequence[int],
+        places: Mapping[int, str] = MappingProxyType({}),
+    ) -> None:
+        self.inputs, self.outputs, self.places = inputs, outputs, places
+        codec = get_codec(code[0].arch) if code else get_codec()
+        graph = graph_of_words([instruction.word for instruction in code], codec)
+        kept = sum(range_mask("R", range(number, number + 1)) for number in set(outputs))
+        self._code = Code(dict(enumerate(code)), graph, places, kept)
+        self._code.try_out(_StrictThread(self, [constant(0, U32)] * len(inputs)))
+        self.fitted_units = self._code.fitted_units
+
+    def __call__(self, *inputs: Lanes) -> Lifted:
+        zero = inputs[0] & 0  # gives a constant result a lane for each input
+        end = Walk(self._code, _SnippetThread(self, inputs)).run().get(self._code.graph.size)
+        values, finished = (end.values, end.mask) if end else ({}, zero != 0)
+        for number in self.outputs:
+            finished = finished & values.get((_WRITTEN, number), False)
+        outputs = (values.get(("R", n), undefined(("R", n))) | zero for n in self.outputs)
+        return Lifted(tuple(outputs), finished)
+
+    def steps(self, *inputs: int) -> list[Step]:
+        """Each instruction that runs for one input, with its results."""
+        steps: list[Step] = []
+        Walk(self._code, _SnippetThread(self, [constant(x, U32) for x in inputs]), steps).run()
+        return steps
+
+
+def lift(
+    words: Sequence[int],
+    arch: str,
+    inputs: Sequence[int],
+    outputs: Sequence[int],
+    address: int = 0,
+    places: Mapping[int, str] = MappingProxyType({}),
+) -> Snippet:
+    """`address` is the first word's, and `places` gives the source line of each address.
+
+    Control bits play no part: the caller checks the kernel that the words come from.
+    """
+    decode = get_codec(arch).decode
+    code = [decode(word, address + WORD_BYTES * n) for n, word in enumerate(words)]
+    return Snippet(code, inputs, outputs, places)

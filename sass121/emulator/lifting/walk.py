@@ -1,0 +1,362 @@
+"""Follows every way through some code, with a mask of the lanes that take it.
+
+Each path has its own registers, and paths merge where they meet. A value that is the same in all
+lanes stays a plain array, so addresses, return addresses and the counters of short loops are known
+while the code is traced. Calls are inlined.
+"""
+
+from collections.abc import Callable, Iterable, Mapping, Sequence
+from functools import reduce
+from operator import or_
+from typing import NamedTuple
+
+import numpy as np
+
+from sass121.bits import WORD_BYTES
+from sass121.codec import Instruction
+from sass121.emulator.lifting.thread import EndlessLoopError, Thread, both, is_always, is_never
+from sass121.emulator.operation import Operation, unmodelled
+from sass121.emulator.registers import EmulationError, Fault, Name, undefined
+from sass121.flow import OUTSIDE, Graph, Liveness, find_blocks
+from sass121.flow.loops import Loop, Nest, nest_loops
+from sass121.flow.registers import FILES, FIRST_BIT, numbers_in
+from sass121.fp.lanes import I32, U64, Lanes, State, constant, repeat, skip_unless, where
+
+MAX_ROUNDS = 1 << 16  # of one loop, for one input
+
+EXITED, RETURNED = -1, -2  # where a path stands, if not at an instruction
+_RETURN_ADDRESS = ("return", 0)
+_MOST_UNROLLED = 1000  # instructions of one loop
+_DEEPEST_CALL = 16
+_WORTH_SKIPPING = 3  # instructions
+
+
+class Lifted(NamedTuple):
+    outputs: tuple[Lanes, ...]
+    finished: Lanes  # false in lanes that left an output unwritten
+
+
+class Step(NamedTuple):
+    """An instruction that ran for one input, and the registers that it wrote."""
+
+    instruction: Instruction
+    place: str | None  # its line of source
+    results: dict[str, int]
+
+
+class Path(NamedTuple):
+    """Lanes that are about to run instruction `index`. The size of the code stands for its end."""
+
+    index: int
+    mask: Lanes
+    values: dict[Name, Lanes]
+
+
+class Code:
+    """Instructions with their graph. `kept` are the registers that are read after the last."""
+
+    def __init__(
+        self,
+        instructions: Mapping[int, Instruction],
+        graph: Graph,
+        places: Mapping[int, str],
+        kept: int = 0,
+    ) -> None:
+        self.instructions, self.graph, self.places = instructions, graph, places
+        self.start = instructions[0].address if instructions else 0
+        self.fitted_units: set[str] = set()
+        self.blocks = {b.indices.start: b.indices for b in find_blocks(graph) if b.indices}
+        self.liveness, self._kept = Liveness(graph, outside=kept), kept
+        self._nests: dict[int, Nest] = {}
+
+    def try_out(self, thread: Thread) -> None:
+        """Runs each instruction for no lane, to refuse what any input could come to."""
+        walk = Walk(self, thread)
+        thread.values = thread.start()
+        with np.errstate(all="ignore"):
+            for index in self.instructions:
+                walk.run_instruction(index, constant(False, bool))
+
+    def live_at(self, index: int) -> int:
+        if index == RETURNED:
+            return -1
+        return self.liveness.before[index] if 0 <= index < self.graph.size else self._kept
+
+    def nest(self, entry: int) -> Nest:
+        """The blocks of the routine that starts here, in an order to run them in."""
+        if entry not in self._nests:
+            self._nests[entry] = nest_loops(entry, self._successors)
+        return self._nests[entry]
+
+    def is_inlined(self, index: int) -> bool:
+        """Compilers also leave loops by a CALL, which is then only a jump."""
+        graph = self.graph
+        is_call = graph.steps[index].transfer == "call"
+        return is_call and index not in graph.reachable(graph.targets[index])
+
+    def _successors(self, start: int) -> list[int]:
+        last = self.blocks[start][-1]
+        if self.is_inlined(last):
+            following = [last + 1]
+        elif self.graph.steps[last].transfer == "return":
+            following = [last + 1] * self.graph.steps[last].falls_through
+        else:
+            following = [index for index, _ in self.graph.successors(last)]
+        return [index for index in following if index in self.blocks]
+
+
+class Walk:
+    """One run of the code, for all lanes. With `steps` it records what a single lane does."""
+
+    def __init__(self, code: Code, thread: Thread, steps: list[Step] | None = None) -> None:
+        self._code, self._thread, self._steps = code, thread, steps
+        self._everyone = (thread.inputs[0] & 0) == 0
+        self._depth = 0
+
+    def run(self) -> dict[int, Path]:
+        """The lanes that came to EXITED, and those that came to the end of the code."""
+        code, thread = self._code, self._thread
+        paths = [Path(0, self._everyone, thread.start())]
+        with np.errstate(all="ignore"):
+            paths = self._through(code.nest(0), paths) if code.blocks else paths
+            for path in paths:
+                if path.index == RETURNED:
+                    thread.mask = path.mask
+                    thread.stop_where(path.mask, "the code returns to no call that is under way")
+            ends = {path.index for path in paths} - {RETURNED}
+            return {end: self._merge([p for p in paths if p.index == end]) for end in sorted(ends)}
+
+    def _through(self, nest: Nest, paths: list[Path]) -> list[Path]:
+        """The paths that leave the nest, or go back to a part of it that has run."""
+        for part in nest:
+            entries = part.headers if isinstance(part, Loop) else (part,)
+            if arriving := [path for path in paths if path.index in entries]:
+                paths = [path for path in paths if path.index not in entries]
+                if isinstance(part, Loop):
+                    paths += self._loop(part, arriving)
+                else:
+                    paths += self._block(self._merge(arriving))
+        return paths
+
+    def _merge(self, paths: Sequence[Path], live: int | None = None) -> Path:
+        first, *others = paths
+        live = self._code.live_at(first.index) if live is None else live
+        names = dict.fromkeys(name for path in paths for name in _among(path.values, live))
+        values = {name: _value(first.values, name) for name in names}
+        for path in others:
+            values = {n: _select(path.mask, _value(path.values, n), v) for n, v in values.items()}
+        return Path(first.index, reduce(or_, (path.mask for path in paths)), values)
+
+    def _skippable(self, mask: Lanes, follow: Callable[[], list[Path]]) -> list[Path]:
+        """Native code runs `follow` only if a lane of the mask is set."""
+        if mask is self._everyone:
+            return follow()
+        shapes: list[tuple[int, list[Name]]] = []
+
+        def flattened() -> list[Lanes]:
+            flat = []
+            for path in follow():
+                names = _among(path.values, self._code.live_at(path.index))
+                shapes.append((path.index, names))
+                flat += [path.mask, *(path.values[name] for name in names)]
+            return flat
+
+        results = iter(skip_unless(mask, flattened))
+        return [Path(at, next(results), {n: next(results) for n in names}) for at, names in shapes]
+
+    def _block(self, path: Path) -> list[Path]:
+        indices = self._code.blocks[path.index]
+
+        def follow() -> list[Path]:
+            self._thread.values = dict(path.values)
+            for index in indices[:-1]:
+                self.run_instruction(index, path.mask)
+            paths = self.run_instruction(indices[-1], path.mask)
+            if self._code.is_inlined(indices[-1]):
+                return [after for each in paths for after in self._call(indices[-1], each)]
+            return paths
+
+        return self._skippable(path.mask, follow) if len(indices) >= _WORTH_SKIPPING else follow()
+
+    def run_instruction(self, index: int, mask: Lanes) -> list[Path]:
+        """The paths that lead on from it."""
+        thread, instruction = self._thread, self._code.instructions[index]
+        op, transfer = Operation(instruction, thread), self._code.graph.steps[index].transfer
+        try:
+            guard = op.guard()
+            guard = constant(True, bool) if guard is None else guard
+            if is_never(guard) and not is_never(mask):
+                return [Path(index + 1, mask, thread.values)]
+            thread.instruction, thread.mask = instruction, both(mask, guard)
+            if transfer:
+                paths = self._transfer(op, index, mask, guard)
+            else:
+                thread.execute(op)
+                paths = [Path(index + 1, mask, thread.values)]
+            op.commit(None if is_always(guard) else guard)
+        except Fault as fault:
+            raise EmulationError(thread.describe(instruction, str(fault))) from None
+        if op.fitted_unit:
+            self._code.fitted_units.add(op.fitted_unit)
+        if self._steps is not None:
+            results = {f"{f}{n}": np.asarray(v).item() for (f, n), v in op.writes if f in FILES}
+            place = self._code.places.get(instruction.address)
+            self._steps.append(Step(instruction, place, {k: int(v) for k, v in results.items()}))
+        return [path for path in paths if not is_never(path.mask)]
+
+    def _transfer(self, op: Operation, index: int, mask: Lanes, guard: Lanes) -> list[Path]:
+        thread, mnemonic = self._thread, op.instruction.mnemonic
+        conditions = (op.instruction.guard, *op.predicates)
+        if all(x.registers[0].file == "UP" or x.registers[0].is_constant for x in conditions):
+            op.ignore("U")  # a uniform predicate is the same in every thread
+        taken = guard
+        while op.predicates:
+            taken = both(op.predicate(), taken) if is_always(taken) else both(taken, op.predicate())
+        thread.mask = both(mask, taken)
+        going_on = Path(index + 1, both(mask, ~taken), thread.values)
+        if mnemonic == "EXIT":
+            thread.exit()
+            return [Path(EXITED, thread.mask, thread.values), going_on]
+        if mnemonic == "BPT":
+            op.one_of("TRAP")
+            op.sources.clear()
+            thread.stop_where(taken, "the code traps")
+            return [going_on]
+        if mnemonic not in ("BRA", "BRX", "BRXU", "CALL", "RET"):
+            raise unmodelled(mnemonic)
+        if mnemonic in ("CALL", "RET"):
+            op.one_of("REL")
+            op.ignore("NOINC", "NODEC")
+        return [*self._jump(op, index), going_on]
+
+    def _jump(self, op: Operation, index: int) -> list[Path]:
+        thread, graph = self._thread, self._code.graph
+        is_indirect = graph.steps[index].is_indirect
+        offset = op.bits(64) if is_indirect else constant(0, U64)
+        if op.sources and op.sources[0].kind == "integer":
+            base = op.instruction.address + WORD_BYTES + op.immediate()
+        else:
+            base = op.target()
+        address = offset + base % 2**64
+        if graph.steps[index].transfer == "return":
+            return [Path(RETURNED, thread.mask, thread.values | {_RETURN_ADDRESS: address})]
+        if index in graph.guessed:
+            raise Fault("its destinations are not known")
+        targets = graph.targets[index]
+        if base == self._address(graph.size) and not is_indirect:
+            targets = [graph.size]
+        elif OUTSIDE in targets:
+            raise Fault("it branches out of the function")
+        arrives = {target: address == self._address(target) for target in targets}
+        thread.stop_where(~reduce(or_, arrives.values()), "it jumps to none of its destinations")
+        return [Path(at, both(thread.mask, does), thread.values) for at, does in arrives.items()]
+
+    def _address(self, index: int) -> int:
+        return self._code.start + WORD_BYTES * index
+
+    def _call(self, index: int, path: Path) -> list[Path]:
+        """Runs the callee. Its returns to an outer call are left for that call."""
+        if path.index not in self._code.graph.targets[index]:
+            return [path]
+        if self._depth == _DEEPEST_CALL:
+            call = self._code.instructions[index]
+            raise EmulationError(self._thread.describe(call, "recursion cannot be lifted"))
+
+        def follow() -> list[Path]:
+            paths = []
+            for after in self._through(self._code.nest(path.index), [path]):
+                if after.index == RETURNED:
+                    is_back = after.values[_RETURN_ADDRESS] == self._address(index + 1)
+                    values = {n: v for n, v in after.values.items() if n != _RETURN_ADDRESS}
+                    paths.append(Path(index + 1, both(after.mask, is_back), values))
+                    after = after._replace(mask=both(after.mask, ~is_back))
+                paths.append(after)
+            return [each for each in paths if not is_never(each.mask)]
+
+        self._depth += 1
+        paths = self._skippable(path.mask, follow)
+        self._depth -= 1
+        return paths
+
+    def _loop(self, loop: Loop, paths: list[Path]) -> list[Path]:
+        """Rounds are unrolled for as long as no lane can leave, which keeps counters known."""
+        indices = [index for start in loop.nodes for index in self._code.blocks[start]]
+
+        def follow() -> list[Path]:
+            inside, left = paths, list[Path]()
+            for _ in range(max(_MOST_UNROLLED // len(indices), 1)):
+                after = self._through(loop.body, inside)
+                inside = [path for path in after if path.index in loop.headers]
+                left = [path for path in after if path.index not in loop.headers]
+                if left or not inside:
+                    break
+            return left + (self._rounds(loop, indices, inside) if inside else [])
+
+        return self._skippable(reduce(or_, (path.mask for path in paths)), follow)
+
+    def _rounds(self, loop: Loop, indices: list[int], paths: list[Path]) -> list[Path]:
+        """The state of a lane is where it stands, and the values that the loop changes."""
+        code, thread = self._code, self._thread
+        live = reduce(or_, (code.liveness.before[n] | code.liveness.after[n] for n in indices))
+        fixed, names = self._merge(paths, live).values, self._changed(indices, live)
+        idle, exits = code.graph.size + 1, dict[int, None]()
+
+        def standing(paths: Iterable[Path], state: State) -> State:
+            for path in paths:
+                values = (
+                    path.values.get(name, old) for name, old in zip(names, state[1:], strict=True)
+                )
+                state = tuple(
+                    where(path.mask, new, old)
+                    for new, old in zip((constant(path.index, I32), *values), state, strict=True)
+                )
+            return state
+
+        def paths_at(places: Iterable[int], state: State) -> list[Path]:
+            values = fixed | dict(zip(names, state[1:], strict=True))
+            found = [Path(index, state[0] == index, values) for index in places]
+            return [path for path in found if not is_never(path.mask)]
+
+        def step(state: State) -> State:
+            after = self._through(loop.body, paths_at(loop.headers, state))
+            exits.update({path.index: None for path in after if path.index not in loop.headers})
+            return standing(after, state)
+
+        def goes_on(state: State) -> Lanes:
+            return reduce(or_, (state[0] == header for header in loop.headers))
+
+        branches = (n for n in indices if set(code.graph.targets.get(n, ())) & set(loop.headers))
+        branch = code.instructions[max(branches, default=indices[-1])]
+        reason = f"this loop did not end in {MAX_ROUNDS} rounds"
+        problem = thread.problem(branch, reason, EndlessLoopError)
+        state = standing(paths, (constant(idle, I32), *(_value(fixed, name) for name in names)))
+        state = repeat(goes_on, step, state, MAX_ROUNDS, problem, thread.inputs)
+        return paths_at(exits, state)
+
+    def _changed(self, indices: list[int], live: int) -> list[Name]:
+        """The live values that these instructions, or those that they call, may change."""
+        code, graph = self._code, self._code.graph
+        callees = [t for n in indices if code.is_inlined(n) for t in graph.targets[n]]
+        indices = sorted({*indices, *graph.reachable(callees, into_calls=True)} - {graph.size})
+        written = reduce(or_, (graph.steps[index].writes for index in indices)) & live
+        names = [(file, number) for file in FILES for number in numbers_in(written, file)]
+        for index in indices:
+            names += self._thread.affected(code.instructions[index])
+            names += [_RETURN_ADDRESS] * (graph.steps[index].transfer == "return")
+        return list(dict.fromkeys(names))
+
+
+def _among(values: Iterable[Name], live: int) -> list[Name]:
+    """What is no register always stays."""
+    return [(f, n) for f, n in values if f not in FIRST_BIT or live >> FIRST_BIT[f] + n & 1]
+
+
+def _value(values: Mapping[Name, Lanes], name: Name) -> Lanes:
+    if name in values:
+        return values[name]
+    return constant(0, U64) if name == _RETURN_ADDRESS else undefined(name)
+
+
+def _select(mask: Lanes, new: Lanes, old: Lanes) -> Lanes:
+    are_known = isinstance(new, np.ndarray) and isinstance(old, np.ndarray)
+    return old if new is old or (are_known and is_always(new == old)) else where(mask, new, old)
