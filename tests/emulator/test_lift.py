@@ -62,7 +62,9 @@ def test_an_exit_or_a_skipped_write_leaves_no_output(evaluate):
 
 def test_an_endless_loop_is_reported(evaluate, monkeypatch):
     monkeypatch.setattr("sass121.emulator.lifting.walk.MAX_ROUNDS", 100)
-    with pytest.raises(SassError, match=r"`@P0 BRA .* did not end in 100 rounds for the input 0x00000032"):
+    with pytest.raises(
+        SassError, match=r"`@P0 BRA .* did not end in 100 rounds for the input 0x00000032"
+    ):
         evaluate("MOV R1, R0; ISETP.EQ.AND P0, PT, R0, 50, PT; again: @P0 BRA `(again)")
 
 
