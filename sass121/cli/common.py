@@ -47,6 +47,14 @@ def kernels_option(effect: str) -> Callable[[_Command], _Command]:
     )
 
 
+def read_shape(_: click.Context, __: click.Parameter, text: str | None) -> tuple[int, ...] | None:
+    """The callback of an option that takes a grid's or a block's sizes."""
+    try:
+        return None if text is None else tuple(map(int, text.replace("x", ",").split(",")))
+    except ValueError:
+        raise click.BadParameter(f"{text!r} is not X, X,Y or X,Y,Z") from None
+
+
 def _add_tables(context: click.Context, _: click.Parameter, paths: tuple[str, ...]) -> None:
     if paths:
         from sass121.codec import extra_tables

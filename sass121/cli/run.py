@@ -13,6 +13,7 @@ from sass121.cli.common import (
     isa_option,
     json_option,
     print_json,
+    read_shape,
     refuse_overwrite,
     write_output,
 )
@@ -25,20 +26,13 @@ if TYPE_CHECKING:
 FORMAT_VERSION = 1
 
 
-def _shape(_: click.Context, __: click.Parameter, text: str) -> tuple[int, ...]:
-    try:
-        return tuple(int(size) for size in text.replace("x", ",").split(","))
-    except ValueError:
-        raise click.BadParameter(f"{text!r} is not X, X,Y or X,Y,Z") from None
-
-
 # Unknown options pass, so that a negative number is an argument.
 @click.command("run", context_settings={"ignore_unknown_options": True})
 @click.argument("file")
 @click.argument("arguments", nargs=-1, metavar="[ARGUMENT]...")
 @click.option("-k", "--kernel", metavar="NAME", help="The kernel, where FILE has several.")
-@click.option("--grid", default="1", callback=_shape, metavar="X[,Y,Z]", help="Blocks [1].")
-@click.option("--block", default="32", callback=_shape, metavar="X[,Y,Z]", help="Threads [32].")
+@click.option("--grid", default="1", callback=read_shape, metavar="X[,Y,Z]", help="Blocks [1].")
+@click.option("--block", default="32", callback=read_shape, metavar="X[,Y,Z]", help="Threads [32].")
 @click.option(
     "--shared",
     "shared_bytes",

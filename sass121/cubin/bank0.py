@@ -1,0 +1,115 @@
+"""Constant bank 0, which the driver fills: what code reads of it, and its bytes for a launch."""
+
+import struct
+from collections.abc import Iterator, Mapping
+from contextlib import suppress
+from math import prod
+from typing import NamedTuple
+
+from sass121.codec import get_codec
+from sass121.cubin.function import RESERVED_SHARED_BYTES, Function
+from sass121.errors import InstructionError, SassError
+from sass121.isa.control import CONTROL_MASK
+from sass121.isa.targets import BankEntry, Target
+
+Triple = tuple[int, ...]
+
+_STACK_TOP = 0xFFFDC0  # what tinygrad gives a Blackwell chip
+
+
+class Launch(NamedTuple):
+    grid: Triple
+    block: Triple
+    dynamic_shared: int
+    given: Mapping[str, int]  # addresses and other values that only the launcher knows, by name
+
+
+class Read(NamedTuple):
+    offset: int
+    name: str | None  # None if we cannot tell what is there
+    is_indexed: bool  # a register is added to the offset
+
+
+class Value(NamedTuple):
+    name: str
+    offset: int
+    size: int
+    data: bytes | None  # None if the launcher has still to give it
+
+
+def entries(function: Function, target: Target) -> dict[str, BankEntry]:
+    """The driver's values, then the parameters as p0, p1 and so on."""
+    parameters = {
+        f"p{number}": BankEntry(function.parameters_offset + parameter.offset, parameter.size)
+        for number, parameter in enumerate(function.parameters)
+    }
+    return {name: entry for name, entry in target.bank0.items() if entry.size} | parameters
+
+
+def reads(function: Function, target: Target) -> list[Read]:
+    """Each place that an instruction names, in order of offset."""
+    known = entries(function, target)
+
+    def name_at(offset: int, is_indexed: bool) -> str | None:
+        if is_indexed and not offset:  # the whole address is computed
+            return None
+        return next((n for n, (start, size) in known.items() if 0 <= offset - start < size), None)
+
+    places = sorted(set(_places(function, target)))
+    return [Read(offset, name_at(offset, is_indexed), is_indexed) for offset, is_indexed in places]
+
+
+def values(function: Function, target: Target, launch: Launch) -> list[Value]:
+    """All that follows from the launch, that the launcher gave, or that the code reads."""
+    cluster = function.cluster or (1, 1, 1)
+    derived = {
+        "block_size": struct.pack("<3I", *launch.block),
+        "grid_size": struct.pack("<3I", *launch.grid),
+        "cluster_size": struct.pack("<3I", *cluster),
+        "cluster_size_reciprocal": struct.pack("<3f", *(1 / size for size in cluster)),
+        "cluster_count": struct.pack(
+            "<3I", *(g // c for g, c in zip(launch.grid, cluster, strict=True))
+        ),
+    }
+    numbers = {
+        "cluster_blocks": prod(cluster),
+        "is_explicit_cluster": int(function.cluster is not None),
+        "dynamic_shared_size": launch.dynamic_shared,
+        "reserved_shared_size": RESERVED_SHARED_BYTES,
+        "stack_pointer": _STACK_TOP,
+    }
+    if (bank := launch.given.get("bank0")) is not None:
+        numbers["parameters_address"] = bank + function.parameters_offset
+        numbers["parameters_end"] = numbers["parameters_address"] + function.parameters_size
+    known, numbers = entries(function, target), numbers | dict(launch.given)
+    derived |= {
+        name: _packed(name, numbers[name], known[name].size) for name in numbers.keys() & known
+    }
+    wanted = derived.keys() | {read.name for read in reads(function, target)}
+    return [
+        Value(name, *entry, derived.get(name)) for name, entry in known.items() if name in wanted
+    ]
+
+
+def bank_bytes(function: Function, filled: list[Value]) -> bytes:
+    """A value that is not given is left 0."""
+    bank = bytearray(function.parameters_offset + function.parameters_size)
+    for value in filled:
+        bank[value.offset : value.offset + value.size] = value.data or bytes(value.size)
+    return bytes(bank)
+
+
+def _packed(name: str, number: int, size: int) -> bytes:
+    try:
+        return number.to_bytes(size, "little", signed=number < 0)
+    except OverflowError:
+        raise SassError(f"{number:#x} does not fit the {size} bytes of {name}") from None
+
+
+def _places(function: Function, target: Target) -> Iterator[tuple[int, bool]]:
+    codec = get_codec(target.name)
+    for word in {word & ~CONTROL_MASK: word for word in function.words}.values():
+        with suppress(InstructionError):  # `info` counts `.raw` words apart
+            for operand in codec.decode(word).operands:
+                if operand.kind == "constant" and operand.bank == 0:
+                    yield operand.value, any(not r.is_constant for r in operand.registers)
