@@ -45,9 +45,9 @@ class Step(NamedTuple):
 
 
 class Path(NamedTuple):
-    """Lanes that are about to run instruction `index`. The size of the code stands for its end."""
+    """Lanes that are about to run instruction number `at`, which is the code's size at its end."""
 
-    index: int
+    at: int
     mask: Lanes
     values: dict[Name, Lanes]
 
@@ -120,18 +120,18 @@ class Walk:
         with np.errstate(all="ignore"):
             paths = self._through(code.nest(0), paths) if code.blocks else paths
             for path in paths:
-                if path.index == RETURNED:
+                if path.at == RETURNED:
                     thread.mask = path.mask
                     thread.stop_where(path.mask, "the code returns to no call that is under way")
-            ends = {path.index for path in paths} - {RETURNED}
-            return {end: self._merge([p for p in paths if p.index == end]) for end in sorted(ends)}
+            ends = {path.at for path in paths} - {RETURNED}
+            return {end: self._merge([p for p in paths if p.at == end]) for end in sorted(ends)}
 
     def _through(self, nest: Nest, paths: list[Path]) -> list[Path]:
         """The paths that leave the nest, or go back to a part of it that has run."""
         for part in nest:
             entries = part.headers if isinstance(part, Loop) else (part,)
-            if arriving := [path for path in paths if path.index in entries]:
-                paths = [path for path in paths if path.index not in entries]
+            if arriving := [path for path in paths if path.at in entries]:
+                paths = [path for path in paths if path.at not in entries]
                 if isinstance(part, Loop):
                     paths += self._loop(part, arriving)
                 else:
@@ -140,12 +140,12 @@ class Walk:
 
     def _merge(self, paths: Sequence[Path], live: int | None = None) -> Path:
         first, *others = paths
-        live = self._code.live_at(first.index) if live is None else live
+        live = self._code.live_at(first.at) if live is None else live
         names = dict.fromkeys(name for path in paths for name in _among(path.values, live))
         values = {name: _value(first.values, name) for name in names}
         for path in others:
             values = {n: _select(path.mask, _value(path.values, n), v) for n, v in values.items()}
-        return Path(first.index, reduce(or_, (path.mask for path in paths)), values)
+        return Path(first.at, reduce(or_, (path.mask for path in paths)), values)
 
     def _skippable(self, mask: Lanes, follow: Callable[[], list[Path]]) -> list[Path]:
         """Native code runs `follow` only if a lane of the mask is set."""
@@ -156,8 +156,8 @@ class Walk:
         def flattened() -> list[Lanes]:
             flat = []
             for path in follow():
-                names = _among(path.values, self._code.live_at(path.index))
-                shapes.append((path.index, names))
+                names = _among(path.values, self._code.live_at(path.at))
+                shapes.append((path.at, names))
                 flat += [path.mask, *(path.values[name] for name in names)]
             return flat
 
@@ -165,7 +165,7 @@ class Walk:
         return [Path(at, next(results), {n: next(results) for n in names}) for at, names in shapes]
 
     def _block(self, path: Path) -> list[Path]:
-        indices = self._code.blocks[path.index]
+        indices = self._code.blocks[path.at]
 
         def follow() -> list[Path]:
             self._thread.values = dict(path.values)
@@ -256,7 +256,7 @@ class Walk:
 
     def _call(self, index: int, path: Path) -> list[Path]:
         """Runs the callee. Its returns to an outer call are left for that call."""
-        if path.index not in self._code.graph.targets[index]:
+        if path.at not in self._code.graph.targets[index]:
             return [path]
         if self._depth == _DEEPEST_CALL:
             call = self._code.instructions[index]
@@ -264,8 +264,8 @@ class Walk:
 
         def follow() -> list[Path]:
             paths = []
-            for after in self._through(self._code.nest(path.index), [path]):
-                if after.index == RETURNED:
+            for after in self._through(self._code.nest(path.at), [path]):
+                if after.at == RETURNED:
                     is_back = after.values[_RETURN_ADDRESS] == self._address(index + 1)
                     values = {n: v for n, v in after.values.items() if n != _RETURN_ADDRESS}
                     paths.append(Path(index + 1, both(after.mask, is_back), values))
@@ -286,8 +286,8 @@ class Walk:
             inside, left = paths, list[Path]()
             for _ in range(max(_MOST_UNROLLED // len(indices), 1)):
                 after = self._through(loop.body, inside)
-                inside = [path for path in after if path.index in loop.headers]
-                left = [path for path in after if path.index not in loop.headers]
+                inside = [path for path in after if path.at in loop.headers]
+                left = [path for path in after if path.at not in loop.headers]
                 if left or not inside:
                     break
             return left + (self._rounds(loop, indices, inside) if inside else [])
@@ -308,7 +308,7 @@ class Walk:
                 )
                 state = tuple(
                     where(path.mask, new, old)
-                    for new, old in zip((constant(path.index, I32), *values), state, strict=True)
+                    for new, old in zip((constant(path.at, I32), *values), state, strict=True)
                 )
             return state
 
@@ -319,7 +319,7 @@ class Walk:
 
         def step(state: State) -> State:
             after = self._through(loop.body, paths_at(loop.headers, state))
-            exits.update({path.index: None for path in after if path.index not in loop.headers})
+            exits.update({path.at: None for path in after if path.at not in loop.headers})
             return standing(after, state)
 
         def goes_on(state: State) -> Lanes:

@@ -100,7 +100,7 @@ class Elementwise:
     def _emulate(
         self, blocks: int, operands: Sequence[Array], output: Array, scalars: Sequence[bytes]
     ) -> Array:
-        arguments = (*operands, output, *scalars)
+        arguments: list[Array | bytes] = [*operands, output, *scalars]
         launch(
             self.cubin, *arguments, grid=blocks, block=self.layout.threads, kernel=self.kernel_name
         )
