@@ -1,0 +1,109 @@
+"""A whole matrix product as native code, from one step along K that is written over lanes."""
+
+import os
+from collections.abc import Callable, Sequence
+from concurrent.futures import ThreadPoolExecutor
+from itertools import product
+from typing import Any
+
+import numpy as np
+from numpy.typing import NDArray
+
+from sass121.fp.lanes import Lanes
+from sass121.fp.tracing import ENTRY, WIDTH, DType, Trace, element_type, vector_type
+
+Array = NDArray[Any]
+# A number may come in parts, such as its value and its exponent. A step takes the parts of each of
+# its numbers of A and of B, and the sums so far.
+Step = Callable[[list[list[Lanes]], list[list[Lanes]], Lanes], Lanes]
+
+_BAND_ROWS = 256  # of one task, which is WIDTH columns wide
+
+
+class MatrixLoop:
+    def __init__(self, step: Step, size: int, parts: Sequence[DType], total: DType) -> None:
+        """`size` is how many products a step adds; `parts` and `total` are the types."""
+        from sass121.fp import jit  # only now, since loading LLVM is slow
+
+        self._size = size
+        self._code = jit.load(_source(step, size, parts, total))
+
+    def __call__(self, a: Sequence[Array], b: Sequence[Array], c: Array) -> Array:
+        """From the parts of A and of B transposed, whose depth is a multiple of the step."""
+        (rows, columns), depth = c.shape, a[0].shape[1]
+        a = [np.ascontiguousarray(part) for part in a]
+        b, totals = [_strips(part.T) for part in b], _strips(c)
+        steps = np.array([depth // self._size], np.int64)
+
+        def work(task: tuple[int, int]) -> None:
+            strip, row = task
+            buffers = [steps, totals[strip, row], *(x[row] for x in a), *(x[strip] for x in b)]
+            addresses = np.array([buffer.ctypes.data for buffer in buffers], np.uintp)
+            self._code(min(_BAND_ROWS, rows - row), addresses.ctypes.data, 0)
+
+        if depth:
+            with ThreadPoolExecutor(os.cpu_count()) as pool:
+                list(pool.map(work, product(range(len(totals)), range(0, rows, _BAND_ROWS))))
+        joined = totals.transpose(1, 0, 2).reshape(rows, len(totals) * WIDTH)
+        return np.ascontiguousarray(joined[:, :columns])
+
+
+def _strips(matrix: Array) -> Array:
+    """A copy, cut into strips of WIDTH columns. Zeros fill the last one."""
+    padded = np.pad(matrix, ((0, 0), (0, -matrix.shape[1] % WIDTH)))
+    strips = padded.reshape(len(matrix), padded.shape[1] // WIDTH, WIDTH)
+    return np.ascontiguousarray(strips.transpose(1, 0, 2))
+
+
+def _source(step: Step, size: int, parts: Sequence[DType], total: DType) -> str:
+    """For each of %count rows, all steps in turn on one strip. Neither count is ever zero."""
+    trace = Trace()
+    emit, lines = trace.emit, trace.lines
+    steps_at, totals, *planes = (
+        emit(f"load ptr, ptr {emit(f'getelementptr ptr, ptr %buffers, i64 {n}')}")
+        for n in range(2 + 2 * len(parts))
+    )
+    steps = emit(f"load i64, ptr {steps_at}")
+    lines.append("br label %row")
+    trace.begin_block("row")
+    lines.append("%i = phi i64 [0, %entry], [%next.i, %row.end]")
+    total_at = emit(f"getelementptr {vector_type(total)}, ptr {totals}, i64 %i")
+    before = emit(f"mul i64 %i, {steps}")
+    lines.append("br label %step")
+    trace.begin_block("step")
+    lines.append("%s = phi i64 [0, %row], [%next.s, %step.end]")
+    of_a = emit(f"add i64 {before}, %s")
+
+    def load(type: str, plane: str, step_number: str, k: int) -> str:
+        place = emit(f"getelementptr [{size} x {type}], ptr {plane}, i64 {step_number}, i64 {k}")
+        return f"load {type}, ptr {place}, align 1"
+
+    a: list[list[Any]] = [[] for _ in range(size)]
+    b: list[list[Any]] = [[] for _ in range(size)]
+    for (n, dtype), k in product(enumerate(parts), range(size)):
+        a[k].append(trace.splat(emit(load(element_type(dtype), planes[n], of_a, k)), dtype))
+        b[k].append(trace.value(load(vector_type(dtype), planes[len(parts) + n], "%s", k), dtype))
+    so_far: Any = trace.value(f"load {vector_type(total)}, ptr {total_at}, align 1", total)
+    with np.errstate(all="ignore"):
+        result = step(a, b, so_far)
+    return "\n".join(
+        [
+            *trace.declarations,
+            f"define i32 @{ENTRY}(i64 %count, ptr %buffers, ptr %witnesses) nounwind {{",
+            "entry:",
+            *lines,
+            f"store {result}, ptr {total_at}, align 1",
+            "br label %step.end",
+            "step.end:",
+            "%next.s = add i64 %s, 1",
+            f"%more.s = icmp slt i64 %next.s, {steps}",
+            "br i1 %more.s, label %step, label %row.end",
+            "row.end:",
+            "%next.i = add i64 %i, 1",
+            "%more.i = icmp slt i64 %next.i, %count",
+            "br i1 %more.i, label %row, label %done",
+            "done:",
+            "ret i32 0",
+            "}",
+        ]
+    )
