@@ -33,16 +33,21 @@ def spread(shape, dtype, binades):
     return values.astype(dtype)
 
 
-@pytest.mark.parametrize(
-    ("capability", "unit", "inputs"), [(120, "QMMA", ml_dtypes.float8_e4m3fn), (121, "HMMA", "f2")]
-)
-def test_fp8(capability, unit, inputs):
+def dealt(a, b, steps):
+    """K in the order in which Triton widens it: pairs go in turn to each of so many HMMAs."""
+    order = np.arange(K).reshape(-1, 8, steps, 2).swapaxes(1, 2).ravel()
+    return a[:, order], b[order]
+
+
+@pytest.mark.parametrize(("capability", "unit"), [(120, "QMMA"), (121, "HMMA")])
+def test_fp8(capability, unit):
     a, b = (spread(shape, ml_dtypes.float8_e4m3fn, 5) for shape in ((M, K), (K, N)))
     compiled = compile_kernel(plain, ["*fp8e4nv", "*fp8e4nv", "*fp32"], capability, N=N, K=K)
     c, units = on_emulator(compiled, a, b)
     assert units == (unit,)
     assert_close(c, a.astype(float), b.astype(float))
-    assert c.tobytes() == mma(a.astype(inputs), b.astype(inputs)).tobytes()
+    factors = (a, b) if unit == "QMMA" else dealt(a.astype("f2"), b.astype("f2"), 2)
+    assert c.tobytes() == mma(*factors).tobytes()
 
 
 @pytest.mark.parametrize(
@@ -67,4 +72,4 @@ def test_block_scaled_fp4(capability, pointer, scale, block):
     else:
         assert units == ("HMMA",)
         widened = (v.astype(ml_dtypes.bfloat16) for v in (left, right.T))
-        assert c.tobytes() == mma(*widened).tobytes()
+        assert c.tobytes() == mma(*dealt(*widened, 4)).tobytes()
