@@ -112,12 +112,12 @@ def by_the_manual(words, types, width, depth, is_sparse, scales, selectors):
 def test_products_have_the_manuals_layout_with_each_selector(kind, types, scales, is_sparse):
     width = 4 if scales > 1 else 8
     depth, d = 256 // width * (1 + is_sparse), registers("d", 0, 4)
-    body = (
-        f"mma{'.sp::ordered_metadata' * is_sparse}.sync.aligned.m16n8k{depth}.row.col.kind::{kind}"
-    )
+    a, b = registers("r", 0, 4), registers("r", 4, 2 + 2 * is_sparse)
+    body = "mma.sp::ordered_metadata" if is_sparse else "mma"
+    body += f".sync.aligned.m16n8k{depth}.row.col.kind::{kind}"
     body += f".block_scale.scale_vec::{scales}X" if scales else ""
-    body += f".f32.{types[0]}.{types[1]}.f32{f'.{types[2]}' if scales else ''} {d}, "
-    body += f"{registers('r', 0, 4)}, {registers('r', 4, 2 + 2 * is_sparse)}, {d}{', r8, 0' * is_sparse}"
+    body += f".f32.{types[0]}.{types[1]}.f32{f'.{types[2]}' if scales else ''} {d}, {a}, {b}, {d}"
+    body += ", r8, 0" if is_sparse else ""
     body += ", r9, {s0, s1}, r10, {s2, s3}" if scales else ""
     words = np.zeros((32, 16), np.uint32)
     words[:, :4], words[:, 4:8] = (small_values(type, width, 4) for type in types[:2])
