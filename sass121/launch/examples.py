@@ -7,6 +7,7 @@ from typing import NamedTuple
 
 import numpy as np
 
+from sass121.chip.parameters import NARROW_TYPES
 from sass121.files import data_path
 from sass121.launch.running import Backend, Run, run
 
@@ -57,6 +58,21 @@ def _hmma(launch: _Launch, random: np.random.Generator) -> ExampleResult:
     return _compare(c, expected, launch(a, b, c, block=32))
 
 
+def _gemm_fp4(launch: _Launch, random: np.random.Generator) -> ExampleResult:
+    m, n, k = 48, 40, 192
+    a, b = (random.uniform(-6, 6, (rows, k)).astype(NARROW_TYPES["e2m1"]) for rows in (m, n))
+    scales = [
+        random.integers(1, 9, (rows, k // 16)).astype(NARROW_TYPES["e4m3"]) for rows in (m, n)
+    ]
+    left, right = (
+        x.astype(float) * scale.astype(float).repeat(16, axis=1)
+        for x, scale in zip((a, b), scales, strict=True)
+    )
+    c = np.zeros((m, n), np.float32)
+    done = launch(a, b, *scales, c, n, k, grid=(m // 16, n // 8), block=32)
+    return _compare(c, left @ right.T, done)
+
+
 def _latency(launch: _Launch, _: np.random.Generator) -> ExampleResult:
     cycles = np.full(1, np.nan, np.float32)
     done = launch(cycles, block=32)
@@ -65,4 +81,10 @@ def _latency(launch: _Launch, _: np.random.Generator) -> ExampleResult:
     return ExampleResult(1, int(not least <= cycles[0] <= most), done)
 
 
-EXAMPLES = {"vecadd": _vecadd, "reduce": _reduce, "hmma": _hmma, "latency": _latency}
+EXAMPLES = {
+    "vecadd": _vecadd,
+    "reduce": _reduce,
+    "hmma": _hmma,
+    "gemm_fp4": _gemm_fp4,
+    "latency": _latency,
+}

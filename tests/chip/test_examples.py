@@ -15,15 +15,22 @@ extern "C" __global__ void vecadd(const float* a, const float* b, float* c, unsi
 """
 
 
-@pytest.mark.parametrize("arch", ["sm_121", "sm_90"])
-@pytest.mark.parametrize("name", EXAMPLES)
+PORTABLE = [name for name in EXAMPLES if ".arch" not in example_path(name).read_text()]
+
+
+@pytest.mark.parametrize(
+    ("name", "arch"),
+    [*((name, None) for name in EXAMPLES), *((name, "sm_90") for name in PORTABLE)],
+)
 def test_on_the_emulator(name, arch):
     assert check_example(name, "cpu", arch).wrong == 0
 
 
 @pytest.mark.gpu
 @pytest.mark.parametrize("name", EXAMPLES)
-def test_on_the_gpu(name):
+def test_on_the_gpu(name, device):
+    if name not in PORTABLE and device.arch != "sm_121":
+        pytest.skip("the example is for sm_121 alone")
     assert check_example(name, "gpu").wrong == 0
 
 

@@ -38,7 +38,7 @@ def test_the_kernels_that_compute():
     cubins = [
         canary_cubin(ARCH),
         build_kernels(ARCH),
-        *(assemble(example_path(name).read_text(), ARCH) for name in EXAMPLES),
+        *(assemble(example_path(name).read_text()) for name in EXAMPLES),
         *(assemble(source, ARCH) for source in sources(ARCH)),
         *(assemble(case.source(ARCH), ARCH) for case in cases_for(ARCH)),
         *(assemble_snippet(function, function.chips[0]).cubin for function in shipped_functions()),
