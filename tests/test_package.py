@@ -28,6 +28,7 @@ LAYERS = [
     "chip",
     "launch",
     "conformance",
+    "explain",
     "golden",
     "probe",
     "numerics",

@@ -11,7 +11,7 @@ import click
 from sass121.errors import SassError
 from sass121.files import as_bytes, write_atomically
 from sass121.files import input_name as input_name
-from sass121.isa.targets import DEFAULT_ARCH, TARGETS
+from sass121.isa.targets import DEFAULT_ARCH, TARGETS, get_target
 
 _Command = TypeVar("_Command", bound=Callable[..., Any])
 
@@ -24,15 +24,24 @@ backend_option = click.option(
 )
 
 
+class TargetName(click.ParamType):
+    name = "target"
+
+    def convert(self, value: str, param: click.Parameter | None, ctx: click.Context | None) -> str:
+        try:
+            return get_target(value).name
+        except SassError as error:
+            self.fail(str(error), param, ctx)
+
+
 def arch_option(default: str | None = DEFAULT_ARCH) -> Callable[[_Command], _Command]:
     """With no default, the input names its own target, or the command picks one."""
     return click.option(
         "--arch",
-        type=click.Choice(list(TARGETS)),
+        type=TargetName(),
         default=default,
         show_default=True,
-        metavar="TARGET",
-        help=f"One of {', '.join(TARGETS)}.",
+        help=f"One of {', '.join(TARGETS)}; with --isa, any other.",
     )
 
 
@@ -59,7 +68,8 @@ def _add_tables(context: click.Context, _: click.Parameter, paths: tuple[str, ..
     if paths:
         from sass121.codec import extra_tables
 
-        context.with_resource(extra_tables(*paths))
+        for warning in context.with_resource(extra_tables(*paths)):
+            click.echo(str(warning), err=True)
 
 
 isa_option = click.option(
@@ -67,8 +77,9 @@ isa_option = click.option(
     multiple=True,
     metavar="FILE",
     expose_value=False,
+    is_eager=True,  # its targets must be known before --arch is read
     callback=_add_tables,
-    help="Also use the table entries in FILE.",
+    help="Also use the table entries in FILE, or in a folder that `probe tables` wrote.",
 )
 
 

@@ -1,5 +1,6 @@
 """`sass121 explain`"""
 
+from collections.abc import Iterable, Iterator, Sequence
 from typing import Any
 
 import click
@@ -8,53 +9,136 @@ from sass121.bits import format_word, is_word, parse_word
 from sass121.cli.common import arch_option, isa_option, json_option, print_json
 from sass121.cli.lines import address_option, input_lines
 from sass121.codec import Codec, Register, get_codec
+from sass121.codec.patterns import describe_form, describe_term, modifier_names
 from sass121.errors import InstructionError, SassError, SourceError
+from sass121.explain.facts import all_tables, general_facts, operand_facts, targets_with
+from sass121.explain.values import field_values
+from sass121.isa.glossary import constant_modifiers, describe, operand_roles
+from sass121.isa.model import UNCONFIRMED, Form
 from sass121.isa.writer import opcode_text
+
+Report = dict[str, Any]
 
 
 @click.command("explain")
-@click.argument("subject", metavar="TEXT_OR_WORD_OR_MNEMONIC", nargs=-1, required=True)
+@click.argument("subject", metavar="[TEXT_OR_WORD_OR_MNEMONIC]", nargs=-1)
+@click.option("--list", "lists", is_flag=True, help="List the target's mnemonics.")
+@click.option("--search", metavar="WORDS", help="Find mnemonics by name, meaning, modifier or PTX.")
+@click.option("--field", metavar="BITS_OR_NAME", help="Show all values of a field, or of `all`.")
 @arch_option()
 @address_option
 @isa_option
 @json_option
-def command(subject: tuple[str, ...], arch: str, address: int, as_json: bool) -> None:
-    """Show an instruction's fields bit by bit, or the forms of a mnemonic."""
+def command(
+    subject: tuple[str, ...],
+    lists: bool,
+    search: str | None,
+    field: str | None,
+    arch: str,
+    address: int,
+    as_json: bool,
+) -> None:
+    """Say what an instruction does and show its fields bit by bit, or the forms of a mnemonic."""
     codec = get_codec(arch)
+    if bool(subject) == (lists or search is not None) or (field and not subject):
+        raise click.UsageError(
+            "give an instruction, a word or a mnemonic, or else --list or --search"
+        )
+    if not subject:
+        found = (
+            _search(codec, search) if search is not None else _listed(codec, codec.table.entries)
+        )
+        if as_json:
+            print_json(found)
+        else:
+            click.echo("\n".join(_list_lines(found, codec)))
+        return
     lines = input_lines([" ".join(subject)])
     if len(lines) != 1:
         raise SassError(f"explain takes one instruction, word or mnemonic, not {len(lines)}")
     text = lines[0].text
     try:
-        report = _forms(codec, text.strip().upper()) or _fields(codec, text, address)
+        report, forms = _forms(codec, text.strip().upper()) or _fields(codec, text, address)
     except InstructionError as error:
         raise SourceError([lines[0].error(str(error), error.offset)]) from None
+    if field:
+        report["values"] = field_values(forms, field)
     if as_json:
         print_json(report)
+    elif field:
+        click.echo("\n".join(_value_lines(report["values"])))
     else:
         click.echo("\n".join(_form_lines(report) if "forms" in report else _field_lines(report)))
 
 
-def _forms(codec: Codec, name: str) -> dict[str, Any] | None:
-    """A mnemonic's forms, narrowed to those that have the modifiers written after it."""
-    from sass121.codec.patterns import describe_form, modifier_names
-
-    mnemonic, *modifiers = name.split(".")
-    forms = [
-        {"opcode": opcode_text(form.opcode), "pattern": describe_form(form)}
-        for form in codec.table.forms_named(mnemonic)
-        if modifier_names(form).issuperset(modifiers)
+def _listed(codec: Codec, mnemonics: Iterable[str]) -> list[Report]:
+    return [
+        {
+            "mnemonic": mnemonic,
+            "family": describe(mnemonic).family,
+            "meaning": describe(mnemonic).sentence,
+            "targets": targets_with(mnemonic, codec),
+        }
+        for mnemonic in sorted(mnemonics, key=lambda name: (describe(name).family, name))
     ]
-    return {"mnemonic": mnemonic, "arch": codec.arch, "forms": forms} if forms else None
 
 
-def _fields(codec: Codec, text: str, address: int) -> dict[str, Any]:
+def _search(codec: Codec, words: str) -> list[Report]:
+    """The mnemonics of any target in whose description every word is found."""
+
+    def matches(mnemonic: str) -> bool:
+        entry = describe(mnemonic)
+        headers = (each.header for each in codec.table.entries.get(mnemonic, ()))
+        text = " ".join([mnemonic, entry.family, entry.sentence or "", entry.ptx or "", *headers])
+        return all(word in text.lower() for word in words.lower().split())
+
+    everything = {name for table in all_tables(tuple(codec.files)) for name in table.entries}
+    if found := _listed(codec, filter(matches, everything)):
+        return found
+    raise SassError(f"no mnemonic matches {words!r}")
+
+
+def _forms(codec: Codec, name: str) -> tuple[Report, list[Form]] | None:
+    """A mnemonic's forms, narrowed to those that have the modifiers written after it."""
+    mnemonic, *modifiers = name.split(".")
+    if mnemonic not in codec.table.entries and (others := targets_with(mnemonic, codec)):
+        hint = f"it exists on {', '.join(others)}, so give --arch one of them"
+        raise InstructionError(f"{codec.arch} has no {mnemonic}: {hint}")
+    forms = [
+        f for f in codec.table.forms_named(mnemonic) if modifier_names(f).issuperset(modifiers)
+    ]
+    if not forms:
+        return None
+    listed = [
+        {
+            "opcode": opcode_text(form.opcode),
+            "pattern": describe_form(form),
+            "operands": [
+                {"pattern": describe_term(term), "role": role}
+                for term, role in zip(form.operands, operand_roles(form), strict=True)
+            ],
+            "confirmed_by_nvdisasm": UNCONFIRMED not in form.traits,
+        }
+        for form in forms
+    ]
+    shared = set.intersection(*({*constant_modifiers(form)} for form in forms))
+    facts = general_facts(codec, forms, {*modifiers, *shared})
+    return {"mnemonic": mnemonic, "arch": codec.arch, **facts, "forms": listed}, forms
+
+
+def _fields(codec: Codec, text: str, address: int) -> tuple[Report, list[Form]]:
     word = parse_word(text) if is_word(text) else codec.encode(text, address, checked=False)
-    instruction = codec.decode(word, address)
-    return {
+    instruction, form = codec.decode(word, address), codec.form_of(word)
+    operands = operand_facts(instruction, form)
+    roles = [
+        (term.mask, facts["role"]) for term, facts in zip(form.operands, operands, strict=True)
+    ]
+    report = {
         "word": format_word(word),
         "arch": codec.arch,
         "instruction": str(instruction),
+        **general_facts(codec, [form], instruction.modifiers),
+        "operands": operands,
         "reads": [_name(register) for register in instruction.registers if register.is_read],
         "writes": [_name(register) for register in instruction.registers if register.is_written],
         "fields": [
@@ -64,10 +148,12 @@ def _fields(codec: Codec, text: str, address: int) -> dict[str, Any]:
                 "name": name,
                 "value": bits.extract(word),
                 "shown": shown,
+                "role": ", ".join(role for mask, role in roles if mask & bits.mask) or None,
             }
             for name, bits, shown in codec.fields(word, address)
         ],
     }
+    return report, [form]
 
 
 def _name(register: Register) -> str:
@@ -75,22 +161,74 @@ def _name(register: Register) -> str:
     return f"{file}{first}" if first == last else f"{file}{first}..{file}{last}"
 
 
-def _form_lines(report: dict[str, Any]) -> list[str]:
-    rows = [f"{form['opcode']:>4}  {form['pattern']}" for form in report["forms"]]
-    return [
-        *rows,
-        "",
-        "(...) may be left out; <...> is a choice; - ~ ! |x| show what an operand allows.",
-    ]
+def _columns(rows: Sequence[Sequence[str]]) -> list[str]:
+    widths = [max(map(len, column)) for column in zip(*rows, strict=True)]
+    return ["  ".join(map(str.ljust, row, widths)).rstrip() for row in rows]
 
 
-def _field_lines(report: dict[str, Any]) -> list[str]:
-    rows = [("bits", "value", "field", "shown as")]
+def _list_lines(found: Sequence[Report], codec: Codec) -> list[str]:
+    rows = []
+    for each in found:
+        is_here = each["mnemonic"] in codec.table.entries
+        where = "" if is_here else f" (only on {', '.join(each['targets'])})"
+        rows.append((each["mnemonic"], each["family"], (each["meaning"] or "") + where))
+    return _columns(rows)
+
+
+def _value_lines(fields: Sequence[Report]) -> Iterator[str]:
+    for field in fields:
+        yield f"bits {field['bits']}" + (f": {field['range']}" if "range" in field else "")
+        for value, name in field.get("values", {}).items():
+            yield f"{value:>6}  {name or '(prints nothing)'}"
+
+
+def _fact_lines(report: Report) -> Iterator[str]:
+    if report["unit"] is None:
+        yield f"timing: there is no timing model for {report['arch']}"
+    else:
+        yield f"unit: {report['unit']}"
+        cycles = f": {report['latency']} cycles until an ALU instruction may read its result"
+        yield f"latency: {report['timing']}{cycles if report['latency'] else ''}"
+    if report["ptx"]:
+        yield f"PTX: {report['ptx']}"
+    yield f"targets with this mnemonic: {', '.join(report['targets'])}"
+    if report["emulated"]:
+        yield "emulator: runs it, and refuses any modifier that it does not model"
+    else:
+        yield f"emulator: does not run it on {report['arch']}"
+
+
+def _meaning(report: Report) -> str:
+    return str(report["meaning"] or "The glossary does not describe this mnemonic.")
+
+
+def _form_lines(report: Report) -> Iterator[str]:
+    yield from (f"{report['mnemonic']}: {_meaning(report)}", "")
+    groups: dict[str, list[Report]] = {}
+    for form in report["forms"]:
+        roles = ", ".join(operand["role"] for operand in form["operands"])
+        groups.setdefault(roles, []).append(form)
+    for roles, forms in groups.items():
+        for form in forms:
+            mark = "" if form["confirmed_by_nvdisasm"] else "  (not confirmed by nvdisasm)"
+            yield f"{form['opcode']:>4}  {form['pattern']}{mark}"
+        yield from [f"      operands: {roles}"] * bool(roles)
+    yield from ("", *_fact_lines(report), "")
+    yield "(...) may be left out; <...> is a choice; - ~ ! |x| show what an operand allows."
+
+
+def _field_lines(report: Report) -> Iterator[str]:
+    yield from (f"{report['word']}  {report['instruction']}", _meaning(report))
+    if not report["confirmed_by_nvdisasm"]:
+        yield "This form is not confirmed by nvdisasm."
+    for operand in report["operands"]:
+        if "formula" in operand:
+            yield "{role} {text}: {formula}, here {applied}".format_map(operand)
+    rows = [("bits", "value", "field", "shown as", "role")]
     for field in report["fields"]:
         width, value = field["width"], field["value"]
         digits = f"{value:0{width}b}" if width <= 8 else f"{value:#x}"
-        rows.append((field["bits"], digits, field["name"], field["shown"]))
-    widths = [max(map(len, column)) for column in zip(*rows, strict=True)]
-    table = ["  ".join(map(str.ljust, row, widths)).rstrip() for row in rows]
-    uses = [f"{role}: {', '.join(report[role]) or 'nothing'}" for role in ("reads", "writes")]
-    return [f"{report['word']}  {report['instruction']}", "", *table, "", *uses]
+        rows.append((field["bits"], digits, field["name"], field["shown"], field["role"] or ""))
+    yield from ("", *_columns(rows), "")
+    yield from (f"{role}: {', '.join(report[role]) or 'nothing'}" for role in ("reads", "writes"))
+    yield from _fact_lines(report)

@@ -9,6 +9,7 @@ from typing import TYPE_CHECKING, Any
 import click
 
 from sass121.bits import format_word, parse_word
+from sass121.cli import probe_tables
 from sass121.cli.common import (
     arch_option,
     input_name,
@@ -20,6 +21,7 @@ from sass121.cli.common import (
 from sass121.codec import get_codec
 from sass121.errors import InstructionError, SassError
 from sass121.files import decode_text, read_bytes
+from sass121.isa.targets import further_targets
 
 if TYPE_CHECKING:
     from sass121.probe.differencing import Compiled
@@ -29,8 +31,16 @@ _FINDINGS_SHOWN = 20
 
 
 @click.group("probe")
-def command() -> None:
-    """Recover encodings by differencing, with ptxas and nvdisasm as black boxes."""
+@click.pass_context
+def command(context: click.Context) -> None:
+    """Recover encodings by differencing, with ptxas and nvdisasm as black boxes.
+
+    --arch takes any target that the installed nvdisasm knows, with or without tables.
+    """
+    context.with_resource(further_targets())
+
+
+command.add_command(probe_tables.command)
 
 
 @command.command()
@@ -75,7 +85,7 @@ def recover(
     subject: str, arch: str, mnemonic: str | None, all_forms: bool, output: str, as_json: bool
 ) -> None:
     """Recover the table entry of a word, test it on random words, and print it for --isa."""
-    from sass121.probe.recovery import recover_entries
+    from sass121.probe.entries import recover_entries
 
     is_hex = re.fullmatch(r"(0x)?[0-9a-f]{12,}", subject.strip().lower())
     words = [parse_word(subject)] if is_hex else _chosen_words(subject, arch, mnemonic)
@@ -95,13 +105,22 @@ def recover(
 @json_option
 def scan(arch: str, words: int, seed: int, known: bool, as_json: bool) -> None:
     """List what the tables lack or get wrong, by random words over the opcode space."""
-    from sass121.probe.differential import compare, words_over_forms, words_over_opcodes
+    from sass121.probe.differential import (
+        compare,
+        require_recent_nvdisasm,
+        words_over_forms,
+        words_over_opcodes,
+    )
     from sass121.probe.oracle import Oracle
     from sass121.probe.scan import find_opcodes, table_hints
 
     codec, chance = get_codec(arch), random.Random(seed)
-    found = {} if known else Oracle(arch).run(find_opcodes(table_hints(codec.table)))
+    require_recent_nvdisasm(codec.table)
+    hints = table_hints(codec.table)
+    found = {} if known else Oracle(arch).run(find_opcodes(hints, is_thorough=not hints))
     opcodes = sorted({*found, *codec.table.opcodes})
+    if not opcodes:
+        raise SassError(f"there are no entries for {arch}: give --isa, or leave out --known")
     tried = [answer.word for answer in found.values()] + words_over_opcodes(opcodes, words, chance)
     tried += words_over_forms(codec, max(words // 5, 1), chance)
     missing = len(opcodes) - len(codec.table.opcodes)
@@ -130,27 +149,6 @@ def coverage(files: tuple[str, ...], arch: str | None, as_json: bool) -> None:
     if not instructions:
         raise SassError(f"these files hold no code for {arch}: choose a target with --arch")
     _report({"arch": arch, "instructions": instructions}, compare(get_codec(arch), words), as_json)
-
-
-@command.command()
-@click.argument("folder", type=click.Path(file_okay=False, exists=True, path_type=Path))
-@click.argument("files", metavar="[FILE]...", nargs=-1)
-def tables(folder: Path, files: tuple[str, ...]) -> None:
-    """Recover both targets' whole tables into FOLDER.
-
-    The golden words, and the cubins or libraries given as FILEs, show what NVIDIA's compiler puts
-    in the bits that nvdisasm does not print.
-    """
-    from sass121.isa.targets import TABLE_TAGS
-    from sass121.probe.corpus import compiled_examples
-    from sass121.probe.recovery import recover_tables
-
-    compiled = {
-        tag: compiled_examples(((name, read_bytes(name)) for name in files), tag)
-        for tag in TABLE_TAGS
-    }
-    for name, text in recover_tables(compiled, lambda step: click.echo(step, err=True)).items():
-        write_output(str(folder / name), text)
 
 
 def _compile(snippet: str, arch: str) -> list["Compiled"]:
@@ -201,6 +199,8 @@ def _report(totals: dict[str, Any], comparison: "Comparison", as_json: bool) -> 
     totals |= {"words": comparison.words, "defined": comparison.defined}
     totals |= {"identical": comparison.identical}
     totals |= {kind: comparison.counts[kind] for kind in ("refused", "wrong")}
+    if comparison.unconfirmed:
+        totals["unconfirmed"] = comparison.unconfirmed
     findings = [{**f._asdict(), "word": format_word(f.word)} for f in comparison.findings]
     if as_json:
         print_json({**totals, "findings": findings})

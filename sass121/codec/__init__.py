@@ -2,15 +2,16 @@
 
 from collections.abc import Iterator
 from contextlib import contextmanager
+from contextvars import ContextVar
 from functools import lru_cache
 from operator import index
 from pathlib import Path
 
 from sass121.codec.codec import Codec
 from sass121.codec.instruction import Instruction, Operand, Register
-from sass121.errors import SourceError
-from sass121.isa.table import Table, TableFile, shipped_files
-from sass121.isa.targets import DEFAULT_ARCH, TABLE_TAGS
+from sass121.errors import Diagnostic
+from sass121.isa.table import TableFile, shipped_files
+from sass121.isa.targets import DEFAULT_ARCH, further_targets, get_target
 
 __all__ = [
     "Codec",
@@ -23,7 +24,7 @@ __all__ = [
     "get_codec",
 ]
 
-_extra_files: tuple[TableFile, ...] = ()
+_extra_files: ContextVar[tuple[TableFile, ...]] = ContextVar("extra_tables", default=())
 
 
 def encode(text: str, arch: str = DEFAULT_ARCH, address: int = 0, checked: bool = True) -> int:
@@ -36,7 +37,7 @@ def decode(word: int, arch: str = DEFAULT_ARCH, address: int = 0) -> Instruction
 
 
 def get_codec(arch: str = DEFAULT_ARCH) -> Codec:
-    return _codec(arch, _extra_files)
+    return _codec(get_target(arch).name, _extra_files.get())
 
 
 @lru_cache(maxsize=32)
@@ -45,17 +46,18 @@ def _codec(arch: str, extra_files: tuple[TableFile, ...]) -> Codec:
 
 
 @contextmanager
-def extra_tables(*paths: str | Path) -> Iterator[None]:
-    """Within the block, all encoding and decoding tries these files' entries before ours."""
-    from sass121.isa.lint import lint_entries
+def extra_tables(*paths: str | Path) -> Iterator[list[Diagnostic]]:
+    """Within the block, this thread's encoding and decoding tries these entries before ours.
 
-    global _extra_files
-    files, before = tuple(map(TableFile.read, paths)), _extra_files
-    for tag in TABLE_TAGS:
-        if problems := lint_entries(Table(tag, [*files, *before, *shipped_files()]), files):
-            raise SourceError(problems)
-    _extra_files = (*files, *before)
+    A path is a table file, or a folder of them. Their targets need not be shipped. The value is a
+    warning for each form that is marked `unconfirmed`.
+    """
+    from sass121.isa.extra import read_extra
+
+    extra = read_extra(paths, _extra_files.get())
+    token = _extra_files.set((*extra.files, *_extra_files.get()))
     try:
-        yield
+        with further_targets(extra.targets):
+            yield extra.warnings
     finally:
-        _extra_files = before
+        _extra_files.reset(token)

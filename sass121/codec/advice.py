@@ -3,15 +3,16 @@
 import re
 from collections.abc import Iterable
 from difflib import SequenceMatcher, get_close_matches
+from functools import lru_cache
 from itertools import islice, permutations
 from typing import TYPE_CHECKING
 
 from sass121.codec.encoder import Encoder
 from sass121.codec.patterns import describe_form, describe_operands, describe_term, modifier_names
 from sass121.codec.placing import can_align
-from sass121.errors import InstructionError
+from sass121.errors import InstructionError, SassError
 from sass121.isa.model import Form
-from sass121.isa.table import Table
+from sass121.isa.table import Table, TableFile
 from sass121.isa.targets import TABLE_TAGS
 from sass121.syntax.tree import HeadSyntax, InstructionSyntax, Offsets, OperandSyntax
 
@@ -102,11 +103,18 @@ def _describe_written(operand: OperandSyntax) -> str:
 
 
 def _on_other_target(codec: "Codec", syntax: InstructionSyntax) -> str:
-    for tag in TABLE_TAGS:
-        if tag != codec.table.tag:
-            try:
-                Encoder(Table(tag, codec.files)).encode(syntax.head, syntax.operands, 0, None)
-            except InstructionError:
-                continue
-            return f" (this form exists only on {tag})"
-    return ""
+    others = [tag for tag in TABLE_TAGS if tag != codec.table.tag and _encodes(tag, codec, syntax)]
+    return f" (this form exists only on {', '.join(others)})" if others else ""
+
+
+def _encodes(tag: str, codec: "Codec", syntax: InstructionSyntax) -> bool:
+    try:
+        _encoder(tag, tuple(codec.files)).encode(syntax.head, syntax.operands, 0, None)
+    except SassError:
+        return False
+    return True
+
+
+@lru_cache(maxsize=16)
+def _encoder(tag: str, files: tuple[TableFile, ...]) -> Encoder:
+    return Encoder(Table(tag, files))

@@ -17,7 +17,7 @@ from sass121.errors import InstructionError
 from sass121.isa.control import CONTROL_MASK, CONTROL_SHIFT, NO_YIELD_BIT, REUSE_MASK, Control
 from sass121.isa.model import Form, Number, Term
 from sass121.isa.table import Table, TableFile
-from sass121.isa.targets import get_target
+from sass121.isa.targets import tables_tag
 from sass121.syntax.instruction import offsets_of, parse_instruction
 from sass121.syntax.tree import InstructionSyntax, Offsets, OperandSyntax
 
@@ -40,7 +40,7 @@ class Codec:
     def __init__(self, arch: str, files: Sequence[TableFile]) -> None:
         self.arch = arch
         self.files = files
-        self.table = Table(get_target(arch).tables, files)
+        self.table = Table(tables_tag(arch), files)
         self.encoder = Encoder(self.table)
         self._decoder = Decoder(self.table)
         self._templates = Templates(self.encoder)

@@ -11,7 +11,7 @@ from sass121.cubin.function import Function
 from sass121.cubin.reader import Cubin, list_names, read_cubin
 from sass121.errors import SassError
 from sass121.files import decode_text
-from sass121.isa.targets import DEFAULT_ARCH, TARGETS, Target, get_target
+from sass121.isa.targets import DEFAULT_ARCH, TARGETS, Target, get_target, is_target
 
 UNNAMED_KERNEL = "kernel"
 _FATBIN_MAGIC = b"\x50\xed\x55\xba"
@@ -136,4 +136,5 @@ def _extract(data: bytes, name: str, arch: str | None, format: str) -> list[Imag
 
 def _variants(target: Target) -> list[str]:
     """`sm_90` stands for `sm_90a` too."""
-    return [other.name for other in TARGETS.values() if target.name in (other.name, other.chip)]
+    names = (target.name + variant for variant in ("", "a", "f"))
+    return [name for name in names if is_target(name)]

@@ -25,7 +25,7 @@ from sass121.cubin.function import (
     Relocation,
 )
 from sass121.errors import SassError
-from sass121.isa.targets import TARGETS, Target
+from sass121.isa.targets import TARGETS, Target, get_target, is_target
 
 EXECUTABLE_FILE = 2
 _OLD_ABI = 0x33  # the OS/ABI of CUDA 12's cubins for sm_90 and earlier
@@ -110,9 +110,9 @@ def target_of(file: Elf) -> Target:
             for attribute in read_attributes(section)
         )
     name = f"sm_{number}{'a' if is_specific else ''}"
-    if name not in TARGETS:
+    if not is_target(name):
         raise SassError(f"the cubin is for {name}, and the targets are {', '.join(TARGETS)}")
-    return TARGETS[name]
+    return get_target(name)
 
 
 def read_parameter(attribute: Attribute) -> tuple[int, Parameter]:

@@ -8,12 +8,13 @@ from collections.abc import Callable, Iterator
 from itertools import product
 
 from sass121.errors import Diagnostic, SassError, SourceError
-from sass121.isa.targets import get_target
+from sass121.isa.statements import read_tags
+from sass121.isa.targets import tables_tag
 from sass121.toolkit.compilers import compile_ptx
 
 _CHOICE = re.compile(r"<([^<>]*\|[^<>]*)>")
 _VALUE = re.compile(r"([$=])([phrlqPHRL])([0-9]*)\b")
-_TARGET_TAG = re.compile(r"\[(sm_[0-9]+)\]\s*")
+_TARGET_TAG = re.compile(r"\[(sm_[0-9,]+)\]\s*")
 _PTXAS_ERROR = re.compile(r"line ([0-9]+); (?:error|fatal)\s*: (.*)")
 WIDTHS = {"p": 32, "h": 16, "r": 32, "l": 64, "q": 128}
 _PARAMETER_BYTES = 2048
@@ -41,12 +42,26 @@ def compile_probes(source: str, arch: str, file: str) -> bytes:
         ) from None
 
 
+def compile_supported(source: str, arch: str) -> bytes:
+    """A cubin of the statements that ptxas accepts for the target, whatever their lines' tags."""
+    lines = [text for _, text in _ptx_lines(_TARGET_TAG.sub("", source), arch)]
+    while True:
+        try:
+            return compile_ptx("\n".join(lines), arch)
+        except SassError as error:
+            refused = {int(at) - 1 for at, _ in _PTXAS_ERROR.findall(str(error))}
+            kept = [text for index, text in enumerate(lines) if index not in refused or not index]
+            if kept == lines:
+                raise
+            lines = kept
+
+
 def probe_lines(source: str, arch: str) -> Iterator[tuple[int, str]]:
     """The numbered lines that hold for a target. One that starts with a dot is a declaration."""
     for number, line in enumerate(source.split("\n"), 1):
         line = line.partition("#")[0].strip()
         if tag := _TARGET_TAG.match(line):
-            line = line[tag.end() :] if get_target(tag[1]).tables == get_target(arch).tables else ""
+            line = line[tag.end() :] if tables_tag(arch) in read_tags(tag[1]) else ""
         if line:
             yield number, line
 

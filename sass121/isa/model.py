@@ -29,6 +29,7 @@ FLOW_TRAITS = (
     "move",  # it copies its source, which may be a return address
     "spill",  # it saves a register, which may hold a return address
 )
+UNCONFIRMED = "unconfirmed"
 TRAITS = (
     *FLOW_TRAITS,
     "noread",  # it cannot set a read scoreboard
@@ -36,6 +37,7 @@ TRAITS = (
     "nowait",  # it cannot wait on scoreboards
     "spare",  # it tolerates reuse bits that belong to no operand
     "synonym",  # another form prints some of its texts, and those texts mean the other
+    UNCONFIRMED,  # nvdisasm does not print it, so only its author vouches for it
 )
 
 

@@ -1,7 +1,8 @@
 """Table text to forms. `writer` is the way back; docs/tables.md describes the notation."""
 
 import re
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterator, Mapping, MutableMapping
+from typing import NamedTuple
 
 from sass121.bits import BitField
 from sass121.errors import SassError
@@ -20,6 +21,7 @@ from sass121.isa.model import (
     Span,
     Term,
 )
+from sass121.isa.spans import read_span
 
 HOLE, SILENT = "?", "-"
 DEFAULT_GUARD = "P@12:3(!15 ?PT)"
@@ -36,13 +38,21 @@ _WORD = re.compile(r"(?:[^\s(]|\([^()]*\))+")
 _KINDS = (*REGISTER_FILES, *INTEGER_KINDS, *FLOAT_FORMATS)
 
 
-class Reader:
-    """Reads entries in the vocabulary of one target's enumerations and slots."""
+class Names(NamedTuple):
+    """The text of each definition, by its name."""
 
-    def __init__(
-        self, enums: Mapping[str, str], slots: Mapping[str, str], constants: Mapping[str, int]
-    ) -> None:
-        self._enums, self._slots, self._constants = enums, slots, constants
+    enums: MutableMapping[str, str]
+    slots: MutableMapping[str, str]
+    spans: MutableMapping[str, str]
+
+
+class Reader:
+    """Reads entries in the vocabulary of one target."""
+
+    def __init__(self, names: Names, constants: Mapping[str, int]) -> None:
+        self.names = names
+        self._enums, self._slots, self._spans = names
+        self._constants = constants
         self._terms: dict[str, Term] = {}
 
     def form(self, header: str, line: str) -> Form:
@@ -93,10 +103,20 @@ class Reader:
         if core in self._slots:
             core, own = _split_term(self._slots[core])
             options = own + options
+        if core.startswith("UR") and core[2:3] in ("@", "="):
+            core = core.replace(":*", f":{self._uniform_bits()}")
         term = Term(self._core(core))
         for option in options:
             term = self._with_option(term, option)
         return term
+
+    def _uniform_bits(self) -> int:
+        if "UR" not in self._constants:
+            raise SassError(
+                "the width of this target's uniform registers is not known: add a line "
+                "`uniform_bits 6` if URZ is register 63, or `uniform_bits 8` if it is 255"
+            )
+        return self._constants["UR"].bit_length()
 
     def _core(self, text: str) -> Number | Choice | Brackets:
         if text.endswith("]"):
@@ -136,6 +156,8 @@ class Reader:
             names = (symbol, "") if is_low else ("", symbol)
             choice = Choice(BitField.parse(bit), names) if bit else Choice.constant(symbol)
             return term._replace(absolute=choice) if symbol == "|" else term._replace(sign=choice)
+        if option.startswith("x{") and option[2:-1] in self._spans:
+            return term._replace(span=read_span(self._spans[option[2:-1]]))
         if option.startswith("x"):
             field, counts = self._choice(option[1:])
             if not all(count and count.isdecimal() for count in counts):

@@ -1,31 +1,27 @@
 """The tables of one target. Entries are read when first asked for, which keeps start-up short."""
 
-import re
 from collections import ChainMap, defaultdict
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Iterable, MutableMapping, Sequence
+from functools import cached_property
 from pathlib import Path
 from typing import NamedTuple
 
-from sass121.errors import Diagnostic, SassError, SourceError
-from sass121.files import read_text
+from sass121.errors import SassError
 from sass121.isa.model import FLOW_TRAITS, Alias, Form
-from sass121.isa.reader import Reader, read_alias, read_opcode
-from sass121.isa.targets import TABLE_TAGS, get_target
-from sass121.isa.writer import Writer
+from sass121.isa.reader import Names, Reader, read_alias, read_opcode
+from sass121.isa.statements import Line, read_tags
+from sass121.isa.statements import TableFile as TableFile
+from sass121.isa.targets import constant_registers
 
-FORMAT_VERSION = 1
+FORMAT_VERSION = 2
 TABLES_FOLDER = Path(__file__).with_name("tables")
+AUTHORED_FOLDER = Path(__file__).with_name("authored")
 
-_TAG = re.compile(r"\s\[(sm_\w+)\]$")
-
-
-class TableFile(NamedTuple):
-    name: str
-    text: str
-
-    @classmethod
-    def read(cls, path: str | Path) -> "TableFile":
-        return cls(str(path), read_text(path))
+_FORMATS = ("1", "2")
+_EXPECTED = (
+    "expected format, targets, uniform_bits, enum, span, slot, alias, flow, op, "
+    "or a form under an op"
+)
 
 
 class Entry(NamedTuple):
@@ -38,12 +34,16 @@ class Entry(NamedTuple):
 
 
 def vocabulary() -> TableFile:
-    """The names that every table may use, and the aliases."""
-    return TableFile.read(TABLES_FOLDER / "common.isa")
+    """The names that every table may use, the aliases and the flow traits."""
+    return TableFile.read(AUTHORED_FOLDER / "common.isa")
+
+
+def files_in(folder: Path) -> list[TableFile]:
+    return [TableFile.read(path) for path in sorted(folder.glob("*.isa"))]
 
 
 def shipped_files() -> list[TableFile]:
-    return [TableFile.read(path) for path in sorted(TABLES_FOLDER.glob("*.isa"))]
+    return [*files_in(TABLES_FOLDER), vocabulary()]
 
 
 class Table:
@@ -52,11 +52,11 @@ class Table:
     def __init__(self, tag: str, files: Iterable[TableFile]) -> None:
         self.tag = tag
         self.aliases: list[Alias] = []
-        self.entries: dict[str, list[Entry]] = defaultdict(list)  # by mnemonic
-        self._by_opcode: dict[int, list[Entry]] = defaultdict(list)
+        self.entries: dict[str, list[Entry]] = {}  # by mnemonic
+        self.constant_registers = constant_registers(tag)  # the numbers of RZ, URZ, PT and UPT
+        self.nvdisasm_versions: dict[str, str] = {}  # by the name of the file that each made
         self._flow: dict[str, list[tuple[list[str], str]]] = defaultdict(list)  # by mnemonic
-        self._enums: dict[str, str] = {}
-        self._slots: dict[str, str] = {}
+        self._names = Names({}, {}, {})
         self._readers: dict[str, Reader] = {}
         self._forms: dict[Entry, Form] = {}
         for file in files:
@@ -80,7 +80,7 @@ class Table:
             try:
                 self._forms[entry] = self._readers[entry.file].form(entry.header, entry.line)
             except SassError as error:
-                raise _at(entry.file, entry.number, entry.line, error) from None
+                raise TableFile(entry.file, "").error((entry.number, entry.line), error) from None
         return self._forms[entry]
 
     def flow_traits(self, form: Form, modifiers: Sequence[str]) -> frozenset[str]:
@@ -89,63 +89,77 @@ class Table:
         found = (trait for needed, trait in named if all(name in modifiers for name in needed))
         return form.traits.intersection(FLOW_TRAITS).union(found)
 
-    def writer(self) -> Writer:
-        """A writer that uses this table's names for enumerations and slots."""
-        reader = Reader(self._enums, self._slots, get_target(self.tag).constant_registers)
-        enums = {name: reader.enum(name) for name in self._enums}
-        return Writer(enums, {name: reader.term(name) for name in self._slots})
+    def reader(self) -> Reader:
+        """A reader that knows the names of all the files."""
+        return Reader(self._names, self.constant_registers)
+
+    @cached_property
+    def _by_opcode(self) -> dict[int, list[Entry]]:
+        ranks = {name: rank for rank, name in enumerate(self._readers)}
+        entries = [entry for group in self.entries.values() for entry in group]
+        found: dict[int, list[Entry]] = defaultdict(list)
+        for entry in sorted(entries, key=lambda entry: (ranks[entry.file], entry.number)):
+            try:
+                found[read_opcode(entry.line.split(None, 1)[0])].append(entry)
+            except SassError as error:
+                raise TableFile(entry.file, "").error((entry.number, entry.line), error) from None
+        return found
 
     def _add_file(self, file: TableFile) -> None:
         # A file's own names come first, so that no later table can change what they mean.
-        enums: dict[str, str] = {}
-        slots: dict[str, str] = {}
-        self._readers[file.name] = Reader(
-            ChainMap(enums, self._enums),
-            ChainMap(slots, self._slots),
-            get_target(self.tag).constant_registers,
-        )
-        header: str | None = None
-        is_for_us = True
-        for number, line, applies in self._lines(file):
-            if not line[0].isspace():
-                header, is_for_us = (line, applies) if line.startswith("op ") else (None, True)
-            if not (applies and is_for_us) or header is line:
-                continue
+        own = Names({}, {}, {})
+        visible = Names(*(ChainMap(*pair) for pair in zip(own, self._names, strict=True)))
+        self._readers[file.name] = Reader(visible, self.constant_registers)
+        is_for_us: bool | None = None  # unknown until a `targets` line
+        for head, *rows in file.statements(self.tag):
+            words = head[1].split()
             try:
-                if line[0].isspace() and header:
-                    entry = Entry(header, line, file.name, number)
-                    self.entries[header.split(None, 2)[1]].append(entry)
-                    self._by_opcode[read_opcode(line.split(None, 1)[0])].append(entry)
+                if head[1][0].isspace():
+                    raise SassError(_EXPECTED)
+                if words[0] == "targets":
+                    is_for_us = self._is_among(words, file) or bool(is_for_us)
+                elif is_for_us is False:
+                    break
+                elif words[0] == "op" and words[1:]:
+                    if rows:
+                        entries = self.entries.setdefault(words[1], [])
+                        entries += [Entry(head[1], line, file.name, n) for n, line in rows]
                 else:
-                    self._declare(line.split(), enums, slots)
+                    self._declare(words, rows, own)
             except SassError as error:
-                raise _at(file.name, number, line, error) from None
-        self._enums |= enums
-        self._slots |= slots
+                raise file.error(head, error) from None
+        for shared, names in zip(self._names, own, strict=True):
+            shared.update(names)
 
-    def _lines(self, file: TableFile) -> Iterator[tuple[int, str, bool]]:
-        """Each line's number, its text without comment and tag, and whether it applies."""
-        for number, whole in enumerate(file.text.split("\n"), 1):
-            line = whole.partition("#")[0].rstrip()
-            tag = _TAG.search(line[-12:]) if line.endswith("]") else None
-            if tag is None:
-                if line:
-                    yield number, line, True
-            elif tag[1] in TABLE_TAGS and (rest := line[: -len(tag[0])].rstrip()):
-                yield number, rest, tag[1] == self.tag
-            else:
-                error = SassError(f"a line ends in [{'] or ['.join(TABLE_TAGS)}], or in no tag")
-                raise _at(file.name, number, whole, error)
-
-    def _declare(self, words: Sequence[str], enums: dict[str, str], slots: dict[str, str]) -> None:
+    def _is_among(self, words: Sequence[str], file: TableFile) -> bool:
         match words:
+            case [_, tags]:
+                return self.tag in read_tags(tags)
+            case [_, tags, "nvdisasm", version]:
+                if self.tag in read_tags(tags):
+                    self.nvdisasm_versions[file.name] = version
+                return self.tag in read_tags(tags)
+        raise SassError("this line reads: targets sm_80,86 [nvdisasm VERSION]")
+
+    def _declare(self, words: Sequence[str], rows: Sequence[Line], own: Names) -> None:
+        below = [text.strip() for _, text in rows]
+        match words:
+            case ["enum", name, *values] if values or rows:
+                _define(own.enums, name, " ".join([*values, *" ".join(below).split()]))
+            case ["span", name] if rows:
+                _define(own.spans, name, "\n".join(below))
+            case _ if rows:
+                raise SassError(f"line {rows[0][0]} is indented, but this is no op, enum or span")
             case ["format", version]:
-                if version != str(FORMAT_VERSION):
+                if version not in _FORMATS:
                     raise SassError(f"table format {version} is unknown: this is {FORMAT_VERSION}")
-            case ["enum", name, *values] if values:
-                _define(enums, name, values)
+            case ["uniform_bits", "6" | "7" | "8" as bits]:
+                if self.constant_registers.setdefault("UR", 2 ** int(bits) - 1) + 1 != 2 ** int(
+                    bits
+                ):
+                    raise SassError(f"the uniform registers of {self.tag} do not have {bits} bits")
             case ["slot", name, "=", *term] if term:
-                _define(slots, name, term)
+                _define(own.slots, name, " ".join(term))
             case ["flow", trait, *names] if names:
                 if trait not in FLOW_TRAITS:
                     raise SassError(f"{trait!r} is none of {', '.join(FLOW_TRAITS)}")
@@ -154,15 +168,9 @@ class Table:
             case ["alias", *_]:
                 self.aliases.append(read_alias(" ".join(words)))
             case _:
-                raise SassError(
-                    "expected format, enum, slot, alias, flow, op, or a form under an op"
-                )
+                raise SassError(_EXPECTED)
 
 
-def _define(names: dict[str, str], name: str, words: Sequence[str]) -> None:
-    if names.setdefault(name, " ".join(words)) != " ".join(words):
+def _define(names: MutableMapping[str, str], name: str, text: str) -> None:
+    if names.setdefault(name, text) != text:
         raise SassError(f"{name} is already defined as {names[name]}")
-
-
-def _at(file: str, number: int, line: str, error: SassError) -> SourceError:
-    return SourceError([Diagnostic(file, number, 1, str(error), line)])

@@ -1,7 +1,10 @@
 """A target is one record of data. Other code reads its fields, and never tests its name."""
 
+import re
 import tomllib
 from collections.abc import Iterable, Iterator, Mapping
+from contextlib import contextmanager
+from contextvars import ContextVar
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any, NamedTuple
@@ -12,6 +15,10 @@ DEFAULT_ARCH = "sm_121"
 # ptxas leaves the top two of a kernel's registers unused, and using them is reported to fault.
 RESERVED_REGISTERS = 2
 SPECIFIC = "a"  # the variant whose code runs on one chip alone
+RECORDS_FILE = "targets.toml"
+
+_OLDEST_CHIP = 75
+_CONSTANTS = {"R": 255, "P": 7, "UP": 7}  # the same on every chip
 
 
 class Multiprocessor(NamedTuple):
@@ -56,8 +63,8 @@ class Target:
     features: frozenset[str]  # instructions that the prelude and the profile choose by
     registers: Mapping[str, int]  # how many each file has
     constant_registers: Mapping[str, int]  # RZ, URZ, PT and UPT
-    multiprocessor: Multiprocessor
-    elf: ElfFacts
+    known_multiprocessor: Multiprocessor | None
+    known_elf: ElfFacts | None
     bank0: Mapping[str, BankEntry]
 
     def __hash__(self) -> int:
@@ -73,13 +80,84 @@ class Target:
 
     @property
     def parameters_offset(self) -> int:
-        return self.bank0["parameters"].offset
+        """0 on a target with no record, for which no cubin can be written."""
+        return self.bank0["parameters"].offset if self.bank0 else 0
+
+    @property
+    def multiprocessor(self) -> Multiprocessor:
+        if self.known_multiprocessor is None:
+            raise _not_recorded(self.chip, "multiprocessor")
+        return self.known_multiprocessor
+
+    @property
+    def elf(self) -> ElfFacts:
+        if self.known_elf is None:
+            raise _not_recorded(self.chip, "elf")
+        return self.known_elf
+
+
+class _Bank(dict[str, BankEntry]):
+    chip = ""
+
+    def __missing__(self, name: str) -> BankEntry:
+        raise _not_recorded(self.chip, f"bank0.{name}")
+
+
+def _not_recorded(chip: str, field: str) -> SassError:
+    return SassError(f"this needs `{field}` in the record of {chip} ({RECORDS_FILE}): it has none")
+
+
+# The user's records; None where only the shipped targets are known.
+_further: ContextVar[Mapping[str, Target] | None] = ContextVar("targets", default=None)
+
+
+@contextmanager
+def further_targets(records: Iterable[Target] = ()) -> Iterator[None]:
+    """Within the block these targets are known, and any other has encodings and nothing else."""
+    token = _further.set({**(_further.get() or {}), **{target.name: target for target in records}})
+    try:
+        yield
+    finally:
+        _further.reset(token)
 
 
 def get_target(arch: str) -> Target:
-    if arch not in TARGETS:
-        raise SassError(f"unknown target {arch!r}: the targets are {', '.join(TARGETS)}")
-    return TARGETS[arch]
+    if arch in TARGETS:
+        return TARGETS[arch]
+    further, parts = _further.get(), _split_name(arch)
+    if parts and further is not None and parts[0] not in TARGETS:
+        return further.get(arch) or _target(*parts, {})
+    advice = f"; for another, give --isa what `sass121 probe tables --arch {arch}` writes"
+    raise SassError(
+        f"unknown target {arch!r}: the targets are {', '.join(TARGETS)}"
+        + (advice if parts and parts[0] not in TARGETS else "")
+    )
+
+
+def is_target(arch: str) -> bool:
+    try:
+        return bool(get_target(arch))
+    except SassError:
+        return False
+
+
+def tables_tag(arch: str) -> str:
+    """The tag of a target's instruction tables, whether or not they are shipped."""
+    parts = _split_name(arch)
+    if parts is None:
+        raise SassError(f"{arch} is not a target: they are named like sm_90, from sm_75 on")
+    return TARGETS[parts[0]].tables if parts[0] in TARGETS else parts[0]
+
+
+def constant_registers(tag: str) -> dict[str, int]:
+    """The numbers of RZ, PT and UPT, and of URZ if the target is shipped."""
+    return dict(TARGETS[tag].constant_registers if tag in TARGETS else _CONSTANTS)
+
+
+def _split_name(arch: str) -> tuple[str, str] | None:
+    """The chip and the variant."""
+    match = re.fullmatch(r"(sm_([1-9][0-9]{1,2}))([af]?)", arch)
+    return (match[1], match[3]) if match and int(match[2]) >= _OLDEST_CHIP else None
 
 
 def has_run_on_silicon(names: Iterable[str]) -> bool:
@@ -87,34 +165,45 @@ def has_run_on_silicon(names: Iterable[str]) -> bool:
     return any(get_target(name).is_confirmed for name in names)
 
 
-def _read_targets(path: Path) -> Iterator[Target]:
+def read_targets(text: str, name: str) -> list[Target]:
+    """The targets of a file of records."""
     records: dict[str, dict[str, Any]] = {}
-    for chip, own in tomllib.loads(path.read_text("utf-8")).items():
-        base = records[own.pop("like")] if "like" in own else {}
-        records[chip] = base | own | {"elf": base.get("elf", {}) | own.get("elf", {})}
-        for variant in ("", *records[chip]["variants"]):
-            yield _target(chip, variant, records[chip])
+    targets = []
+    try:
+        for chip, own in tomllib.loads(text).items():
+            base = records[own.pop("like")] if "like" in own else {}
+            records[chip] = base | own | {"elf": base.get("elf", {}) | own.get("elf", {})}
+            variants = ("", *records[chip]["variants"])
+            targets += [_target(chip, variant, records[chip]) for variant in variants]
+    except (ValueError, KeyError, TypeError, AttributeError) as error:
+        raise SassError(f"{name} is not a file of target records: {error!r}") from None
+    return targets
 
 
 def _target(chip: str, variant: str, record: Mapping[str, Any]) -> Target:
+    """What the record leaves out is not known, and is never taken from another chip."""
+    bank0 = _Bank({name: BankEntry(*entry) for name, entry in record.get("bank0", {}).items()})
+    bank0.chip = chip
+    limits, elf = record.get("multiprocessor"), record.get("elf")
     return Target(
         name=chip + variant,
         chip=chip,
         variant=variant,
-        architecture=record["architecture"],
-        tables=record["tables"],
-        runs_on=(chip,) if variant == SPECIFIC else tuple(record["runs_on"]),
+        architecture=record.get("architecture", chip),
+        tables=record.get("tables", chip),
+        runs_on=(chip,) if variant == SPECIFIC else tuple(record.get("runs_on", [chip])),
         latencies=record.get("latencies"),
-        is_emulated=record["is_emulated"],
-        is_confirmed=record["is_confirmed"],
-        features=frozenset(record["features"]),
-        registers=record["registers"],
-        constant_registers=record["constant_registers"],
-        multiprocessor=Multiprocessor(**record["multiprocessor"]),
-        elf=ElfFacts(**record["elf"]),
-        bank0={name: BankEntry(*entry) for name, entry in record["bank0"].items()},
+        is_emulated=record.get("is_emulated", False),
+        is_confirmed=record.get("is_confirmed", False),
+        features=frozenset(record.get("features", ())),
+        registers=record.get("registers", _CONSTANTS | {"UR": 63}),
+        constant_registers=record.get("constant_registers", _CONSTANTS),
+        known_multiprocessor=Multiprocessor(**limits) if limits else None,
+        known_elf=ElfFacts(**elf) if elf else None,
+        bank0=bank0,
     )
 
 
-TARGETS = {target.name: target for target in _read_targets(Path(__file__).with_suffix(".toml"))}
+_SHIPPED = Path(__file__).with_name(RECORDS_FILE)
+TARGETS = {t.name: t for t in read_targets(_SHIPPED.read_text("utf-8"), str(_SHIPPED))}
 TABLE_TAGS = tuple(dict.fromkeys(target.tables for target in TARGETS.values()))

@@ -1,40 +1,55 @@
 """Forms to table text. `reader` is the way back; docs/tables.md describes the notation."""
 
-from collections.abc import Iterable, Mapping, Sequence
-from itertools import groupby
+import textwrap
+from collections.abc import Iterable, Iterator, Sequence
+from typing import NamedTuple
 
 from sass121.bits import BitField, set_bits
 from sass121.isa.model import OPCODE_FIELD, Brackets, Choice, Form, Number, Span, Term
-from sass121.isa.reader import DEFAULT_GUARD, HOLE, ROLES, SILENT
+from sass121.isa.naming import Owner, list_names, span_names
+from sass121.isa.reader import DEFAULT_GUARD, HOLE, ROLES, SILENT, Reader
+from sass121.isa.spans import factors_of, span_cases
 
 _SPARSE_GAP = 3
 _LONGEST_INLINE_ENUM = 60
+_LONGEST_INLINE_SPAN = 8
+_ROW_WIDTH = 100
+_NAMES_IN_A_COMMENT = 2
+
+
+class Definition(NamedTuple):
+    """An `enum` or a `span`: its first line, and the rows below it."""
+
+    head: str
+    rows: tuple[str, ...] = ()
+
+
+class Written(NamedTuple):
+    header: str  # the `op` line
+    line: str
+    definitions: list[Definition]  # those that no earlier form needed
 
 
 class Writer:
-    """Writes forms in the vocabulary of a table, and names the long enumerations that it lacks."""
+    """Writes forms in the vocabulary of a reader, and names the long lists that it lacks."""
 
-    def __init__(
-        self, enums: Mapping[str, Sequence[str | None]], slots: Mapping[str, Term]
-    ) -> None:
-        self._enum_names: dict[tuple[str | None, ...], str] = {}
-        self.learn(enums)
-        self._mnemonic = ""
+    def __init__(self, vocabulary: Reader) -> None:
+        self._enums = {name: _trimmed(vocabulary.enum(name)) for name in vocabulary.names.enums}
+        self._enum_names = {values: name for name, values in reversed(self._enums.items())}
+        self._span_names: dict[tuple[str, ...], str] = {}
+        self._owners: dict[str, Owner] = {}
+        self._new: list[Definition] = []
+        self._form = Form("", 0, 0, (), None, ())
+        self._operand = 0
         self._slots: dict[str, tuple[str, list[str]]] = {}
-        for name, term in slots.items():  # one by one: a slot may be made of earlier ones
-            self._slots[name] = self._parts(term)
-        self.new_enums: dict[str, tuple[str | None, ...]] = {}
+        for name in vocabulary.names.slots:  # one by one: a slot may be made of earlier ones
+            self._slots[name] = self._parts(vocabulary.term(name))
 
-    def learn(self, enums: Mapping[str, Sequence[str | None]]) -> None:
-        for name, names in enums.items():
-            self._enum_names.setdefault(_trimmed(names), name)
-
-    def entries(self, forms: Iterable[Form]) -> list[tuple[str, str]]:
-        """Each form as the `op` line that it stands under, and its own line."""
-        return [(self._header(form), self._line(form)) for form in forms]
+    def write(self, form: Form) -> Written:
+        self._form, self._new = form, []
+        return Written(self._header(form), self._line(form), self._new)
 
     def _header(self, form: Form) -> str:
-        self._mnemonic = form.mnemonic
         words = ["op", form.mnemonic, *("." + self._choice(choice) for choice in form.modifiers)]
         if form.guard is None:
             words.append("guard=none")
@@ -43,13 +58,14 @@ class Writer:
         return " ".join([*words, *sorted(form.traits)])
 
     def _line(self, form: Form) -> str:
-        operands = "".join(
-            (" " if term.is_joined else ", ") + self._term(term) for term in form.operands
-        )
+        operands = ""
+        for index, term in enumerate(form.operands):
+            self._operand = index
+            operands += (" " if term.is_joined else ", ") + self._term(term)
         conditions = _settings(form.fixed_mask & ~OPCODE_FIELD.mask, form.fixed_bits)
         conditions += [f"usually:{setting}" for setting in _settings(form.usual, form.usual)]
         columns = [opcode_text(form.opcode).ljust(4), operands[2:], " ".join(conditions)]
-        return "  " + "  ".join(column for column in columns if column).rstrip()
+        return "  ".join(column for column in columns if column).rstrip()
 
     def _term(self, term: Term) -> str:
         core, options = self._parts(term)
@@ -83,8 +99,18 @@ class Writer:
         return text, options + self._span(term.span)
 
     def _span(self, span: Span) -> list[str]:
-        counts = Choice(span.field, tuple(map(str, span.counts)))
-        return ["x" + self._choice(counts)] if span != Span() else []
+        if span == Span():
+            return []
+        counts = tuple(map(str, span.counts))
+        if len(counts) <= _LONGEST_INLINE_SPAN or counts in self._enum_names:
+            return ["x" + self._choice(Choice(span.field, counts))]
+        cases = tuple(span_cases(span, factors_of(span, self._form)))
+        if cases not in self._span_names:
+            name = self._take(span_names(self._form, self._operand, self._owners), ())
+            self._span_names[cases] = name
+            legend = ", ".join(_legend(span, self._form))
+            self._new.append(Definition(f"span {name}", (*_rows(legend, "# "), *cases)))
+        return [f"x{{{self._span_names[cases]}}}"]
 
     def _choice(self, choice: Choice) -> str:
         names, field = _trimmed(choice.names), choice.field
@@ -94,18 +120,30 @@ class Writer:
             return f"{names[1]}@{field}"
         inline = "{" + ",".join(enum_values(names)) + "}"
         if names not in self._enum_names and len(inline) > _LONGEST_INLINE_ENUM:
-            stem, taken = self._mnemonic.lower(), set(self._enum_names.values())
-            fresh = next(n for k in range(1, len(taken) + 2) if (n := f"{stem}_{k}") not in taken)
-            self._enum_names[names], self.new_enums[fresh] = fresh, names
+            fresh = self._take(list_names(self._form, names, self._owners), names)
+            self._enum_names[names] = fresh
+            self._new.append(Definition(f"enum {fresh}", _rows(" ".join(enum_values(names)))))
         name = self._enum_names.get(names)
         return f"{{{name}}}@{field}" if name else f"{inline}@{field}"
 
+    def _take(self, names: Iterable[str], values: Sequence[str | None]) -> str:
+        name = next(name for name in names if name not in self._enums and name not in self._owners)
+        self._owners[name] = Owner(self._form, values)
+        return name
 
-def op_blocks(entries: Iterable[tuple[str, str]]) -> list[str]:
-    return [
-        "\n".join([header, *(line for _, line in block)])
-        for header, block in groupby(entries, key=lambda entry: entry[0])
-    ]
+
+def _rows(text: str, start: str = "") -> tuple[str, ...]:
+    rows = textwrap.wrap(text, _ROW_WIDTH, break_long_words=False, break_on_hyphens=False)
+    return tuple(start + row for row in rows)
+
+
+def _legend(span: Span, form: Form) -> Iterator[str]:
+    """What the bits that decide a span are in the form."""
+    for piece in sorted(form.pieces, key=lambda piece: piece.field.positions):
+        if piece.field.mask & span.field.mask:
+            names = list(filter(None, piece.names)) if isinstance(piece, Choice) else ["mask"]
+            shown = "/".join(names[:_NAMES_IN_A_COMMENT])
+            yield f"{piece.field} is {shown}{'/...' * (len(names) > _NAMES_IN_A_COMMENT)}"
 
 
 def opcode_text(opcode: int) -> str:
@@ -124,10 +162,6 @@ def enum_values(names: Sequence[str | None]) -> list[str]:
         values += [f"{value}={spelled}"] if gap >= _SPARSE_GAP else [*[HOLE] * gap, spelled]
         gap = 0
     return values
-
-
-def enum_line(name: str, names: Sequence[str | None]) -> str:
-    return f"enum {name}  {' '.join(enum_values(names))}"
 
 
 def _trimmed(names: Sequence[str | None]) -> tuple[str | None, ...]:

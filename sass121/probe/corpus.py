@@ -3,13 +3,16 @@
 from collections import defaultdict
 from collections.abc import Iterable
 
-from sass121.cubin import load
+from sass121.cubin import load, read_cubin
 from sass121.cubin.inputs import format_of
-from sass121.files import read_text
-from sass121.golden import words as golden
+from sass121.files import data_path, read_text
+from sass121.golden.probes import compile_supported
+from sass121.golden.words import read_cases
 from sass121.isa.control import CONTROL_MASK, NO_YIELD_BIT
 from sass121.isa.model import OPCODE_FIELD
-from sass121.isa.targets import DEFAULT_ARCH, get_target
+from sass121.isa.targets import DEFAULT_ARCH, TARGETS, get_target
+from sass121.toolkit.compilers import ptxas_knows
+from sass121.toolkit.nvdisasm import widest_variant
 
 _TEXT_BITS = ~CONTROL_MASK | NO_YIELD_BIT
 _MODE_BITS = OPCODE_FIELD.mask | (1 << 105) - (1 << 68)
@@ -24,9 +27,10 @@ def own_arch(name: str, data: bytes) -> str:
 def distinct_words(files: Iterable[tuple[str, bytes]], arch: str) -> tuple[int, list[int]]:
     """How many instructions these files have for the target's tables, and one of each text."""
     tag = get_target(arch).tables
+    is_shared = any(target.tables == tag != target.chip for target in TARGETS.values())
     total, words = 0, {}
     for name, data in files:
-        for image in load(data, name, None if data.startswith(b"\x7fELF") else arch):
+        for image in load(data, name, None if is_shared else tag):
             for function in image.functions if image.target.tables == tag else ():
                 code = function.words
                 total += len(code)
@@ -34,12 +38,32 @@ def distinct_words(files: Iterable[tuple[str, bytes]], arch: str) -> tuple[int, 
     return total, list(words.values())
 
 
-def compiled_examples(files: Iterable[tuple[str, bytes]], tag: str) -> list[int]:
-    """The compiler's golden words, and a few of each opcode and mode from these files."""
-    paths = [path for path in golden.shipped_files() if _CONFIRMED_WORDS not in path.name]
-    cases = [case for path in paths for case in golden.read_cases(read_text(path), str(path))]
+def compiled_examples(files: Iterable[tuple[str, bytes]], arch: str) -> list[int]:
+    """The compiler's words for our probes, and a few of each opcode and mode from these files."""
     by_mode: dict[int, list[int]] = defaultdict(list)
-    for word in distinct_words(files, tag)[1]:
+    for word in distinct_words(files, arch)[1]:
         by_mode[word & _MODE_BITS].append(word)
     sampled = [word for words in by_mode.values() for word in words[:_EXAMPLES_A_MODE]]
-    return [case.word for case in cases if get_target(case.arch).tables == tag] + sampled
+    return (_recorded_probes(get_target(arch).tables) or compile_all_probes(arch)) + sampled
+
+
+def _recorded_probes(tag: str) -> list[int]:
+    paths = sorted(data_path("golden", "words", tag).glob("*.txt"))
+    compiled = (path for path in paths if _CONFIRMED_WORDS not in path.name)
+    return [case.word for path in compiled for case in read_cases(read_text(path), str(path))]
+
+
+def compile_all_probes(arch: str) -> list[int]:
+    """The distinct words of every probe that ptxas takes; none if it does not know the target."""
+    words = (
+        w for cubin in probe_cubins(arch) for f in read_cubin(cubin).functions for w in f.words
+    )
+    return list({word & _TEXT_BITS: word for word in words}.values())
+
+
+def probe_cubins(arch: str) -> list[bytes]:
+    arch = widest_variant(arch)
+    if not ptxas_knows(arch):
+        return []
+    paths = sorted(data_path("golden", "probes").glob("*.probe"))
+    return [compile_supported(read_text(path), arch) for path in paths]

@@ -1,21 +1,27 @@
 """All the forms of an opcode: recover one, look for a word that none describes, and repeat."""
 
 import random
-from collections.abc import Sequence
+from collections.abc import Iterable, Mapping, Sequence
 from typing import NamedTuple
 
 from sass121.bits import WORD_BITS, BitField, set_bits
+from sass121.isa.control import REUSE_MASK
+from sass121.isa.lint import common_word
 from sass121.isa.model import OPCODE_FIELD, Form, Number
 from sass121.isa.sampling import random_words
 from sass121.probe.flips import PROBED_MASK, Scope
-from sass121.probe.oracle import Experiment, for_probing
-from sass121.probe.recover import recover_form
+from sass121.probe.form import recover_form
+from sass121.probe.oracle import Experiment, for_probing, together
+from sass121.probe.reading import read
 
 _RANDOM_WORDS = 400
 _NEIGHBOURS_A_BIT = 4
 _MAX_COMBINATIONS = 1 << 16
 _MAX_FAILURES = 4
 _MAX_FORMS = 150
+_FORMS_AT_ONCE = 5
+_POOL_LOOKED_AT = 200
+_RANDOM_MASK = PROBED_MASK & ~REUSE_MASK
 
 
 class Coverage(NamedTuple):
@@ -23,49 +29,72 @@ class Coverage(NamedTuple):
     missed: list[int]  # words that nvdisasm defines and no recovered form describes
 
 
+def by_opcode(words: Iterable[int]) -> dict[int, list[int]]:
+    groups: dict[int, list[int]] = {}
+    for word in words:
+        groups.setdefault(OPCODE_FIELD.extract(word), []).append(word)
+    return dict(sorted(groups.items()))
+
+
 def cover_words(
     seeds: Sequence[int], constant_registers: dict[str, int], explore: bool
 ) -> Experiment[Coverage]:
     """Forms for words of one opcode; with `explore`, for all its words that can be found."""
     forms: list[Form] = []
+    texts: dict[int, str] = {}
 
     def is_taken(word: int) -> bool:
         return any(form.show(word) is not None for form in forms)
+
+    def untaken(words: Sequence[int]) -> Experiment[list[int]]:
+        answers = [a for a in (yield words) if a.is_defined and not is_taken(a.word)]
+        texts.update((answer.word, answer.text or "") for answer in answers)
+        return [answer.word for answer in answers]
 
     scope = Scope(constant_registers, is_taken)
     pool = [for_probing(seed) for seed in seeds]
     chance = random.Random(OPCODE_FIELD.extract(pool[0]))
     if explore:
-        pool += yield from defined_among(random_opcode_words(pool[0], _RANDOM_WORDS, chance))
+        pool += yield from untaken(random_opcode_words(pool[0], _RANDOM_WORDS, chance))
     missed: list[int] = []
     searched = 0
     while len(missed) < _MAX_FAILURES and len(forms) < _MAX_FORMS:
         if not pool and explore and (deciding := _deciding_bits(forms)) & ~searched:
             searched = deciding
-            found = yield from defined_among(_combinations(forms, deciding, chance))
-            pool = [word for word in found if not is_taken(word)]
+            pool = yield from untaken(_combinations(forms, deciding, chance))
         if not pool:
             break
-        form = yield from recover_form(pool, scope)
-        if form is None:
+        # Every round costs a start of nvdisasm, so an opcode with many forms gets several at once.
+        starts = _unlike(pool, texts, min(len(forms), _FORMS_AT_ONCE))
+        found = yield from together([recover_form([start, *pool], scope) for start in starts])
+        if found[0] is None:
             missed.append(pool.pop(0))
-            continue
-        forms.append(form)
+        known = len(forms)
+        for form in filter(None, found):
+            if all(common_word(form, other) is None for other in forms[known:]):
+                forms.append(form)
+        pool = [word for word in pool if all(form.show(word) is None for form in forms[known:])]
         if explore:
-            found = yield from defined_among(_neighbours(form, chance))
-            pool += [word for word in found if not is_taken(word)]
-        pool = [word for word in pool if form.show(word) is None]
+            near = [
+                w for form in forms[known:] for w in neighbours(form, chance, _NEIGHBOURS_A_BIT)
+            ]
+            pool += yield from untaken(near)
     return Coverage(forms, [word for word in missed if not is_taken(word)] + pool)
 
 
-def defined_among(words: Sequence[int]) -> Experiment[list[int]]:
-    answers = yield words
-    return [answer.word for answer in answers if answer.is_defined]
+def _unlike(pool: Sequence[int], texts: Mapping[int, str], count: int) -> list[int]:
+    """The pool's first word, and up to `count` in all whose operands are of different kinds."""
+    chosen: dict[object, int] = {}
+    for word in pool[:_POOL_LOOKED_AT]:
+        reading = read(texts.get(word, ""))
+        kinds = reading and [kind for kind in reading.kinds if kind not in ("", "P", "UP")]
+        chosen.setdefault(kinds and tuple(kinds), word)
+    return list(chosen.values())[: max(count, 1)]
 
 
 def random_opcode_words(word: int, count: int, chance: random.Random) -> list[int]:
     """Words with the same opcode. Many have few bits set, or whole bytes of ones, as RZ has."""
-    words = []
+    words, base = [], for_probing(word & OPCODE_FIELD.mask)
     for index in range(count):
         bits = chance.getrandbits(WORD_BITS)
         for _ in range(index % 4):
@@ -73,7 +102,7 @@ def random_opcode_words(word: int, count: int, chance: random.Random) -> list[in
         for start in (16, 24, 32, 40, 64):
             if chance.random() < 0.2:
                 bits |= 0xFF << start
-        words.append(for_probing(word & OPCODE_FIELD.mask | bits & PROBED_MASK))
+        words.append(base | bits & _RANDOM_MASK)
     return words
 
 
@@ -98,7 +127,7 @@ def _combinations(forms: Sequence[Form], deciding: int, chance: random.Random) -
     return [for_probing(field.replace(chance.choice(bases), value)) for value in values]
 
 
-def _neighbours(form: Form, chance: random.Random) -> list[int]:
+def neighbours(form: Form, chance: random.Random, repeats: int) -> list[int]:
     """Words just outside a form: a fixed bit changed, or a field at a value that it leaves out."""
     edits = [
         (1 << bit, ~form.fixed_bits & 1 << bit) for bit in set_bits(form.fixed_mask & PROBED_MASK)
@@ -110,6 +139,6 @@ def _neighbours(form: Form, chance: random.Random) -> list[int]:
             else [value for value, name in enumerate(piece.names) if name is None]
         )
         edits += [(piece.field.mask, piece.field.place(value)) for value in outside]
-    edits *= _NEIGHBOURS_A_BIT
+    edits *= repeats
     words = random_words(form, len(edits), chance)
     return [for_probing(w & ~mask | bits) for w, (mask, bits) in zip(words, edits, strict=True)]

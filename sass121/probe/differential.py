@@ -9,13 +9,15 @@ from typing import NamedTuple
 from sass121.bits import WORD_BITS, WORD_BYTES
 from sass121.codec import Codec
 from sass121.codec.decoder import visible
-from sass121.errors import InstructionError
+from sass121.errors import InstructionError, MissingToolError
 from sass121.isa.control import CONTROL_MASK, REUSE_MASK, Control
-from sass121.isa.model import OPCODE_FIELD
+from sass121.isa.model import OPCODE_FIELD, UNCONFIRMED
 from sass121.isa.sampling import random_words
+from sass121.isa.table import Table
 from sass121.probe.cover import random_opcode_words
 from sass121.probe.oracle import is_defined
 from sass121.toolkit.nvdisasm import disassemble_words
+from sass121.toolkit.programs import program_version, release_of
 
 _BATCH_WORDS = 100_000
 _MAX_FINDINGS = 1000
@@ -33,6 +35,7 @@ class Comparison:
     words: int = 0
     defined: int = 0  # printed by nvdisasm with no INVALID or ???
     identical: int = 0  # defined, and the text with the prefix gives all 128 bits back
+    unconfirmed: int = 0  # not defined, but of a form whose author says that it exists
     counts: Counter[str] = field(default_factory=Counter)
     findings: list[Finding] = field(default_factory=list)  # the first of them
 
@@ -40,6 +43,17 @@ class Comparison:
         self.counts[kind] += 1
         if len(self.findings) < _MAX_FINDINGS:
             self.findings.append(Finding(kind, word, theirs, str(detail)))
+
+
+def require_recent_nvdisasm(table: Table) -> None:
+    """An older nvdisasm lacks forms and names, and would call their words wrong."""
+    installed = program_version("nvdisasm")
+    needed = max(table.nvdisasm_versions.values(), key=release_of, default=installed)
+    if release_of(installed) < release_of(needed):
+        raise MissingToolError(
+            f"the tables of {table.tag} come from nvdisasm {needed}, and nvdisasm {installed} is "
+            "too old to judge them: install sass121's `toolkit` extra, which has that version"
+        )
 
 
 def words_over_opcodes(opcodes: Iterable[int], count: int, chance: random.Random) -> list[int]:
@@ -81,7 +95,9 @@ def _compare_batch(codec: Codec, words: Sequence[int], comparison: Comparison) -
             if is_valid:
                 comparison.add("refused", word, text, error)
             continue
-        if fault:
+        if not is_valid and UNCONFIRMED in codec.form_of(word).traits:
+            comparison.unconfirmed += 1
+        elif fault:
             comparison.add("wrong", word, text, fault)
         elif again == word:
             comparison.identical += 1

@@ -11,7 +11,8 @@ from sass121.isa.model import OPCODE_FIELD, Choice, Form
 def with_usual_bits(forms: Sequence[Form], compiled: Iterable[int]) -> list[Form]:
     """Each form with the compiler's commonest ignored bits, and its pick among equal names.
 
-    A form that the compiler's words do not show follows the nearest forms of its mnemonic.
+    A form that the compiler's words do not show keeps what it has, or else follows the nearest
+    forms of its mnemonic.
     """
     by_opcode: dict[int, list[Form]] = defaultdict(list)
     for form in forms:
@@ -29,7 +30,7 @@ def with_usual_bits(forms: Sequence[Form], compiled: Iterable[int]) -> list[Form
     for known in filter(None, shown):
         relatives[known.mnemonic].append(known)
     return [
-        known or form._replace(usual=_inherited(form, relatives[form.mnemonic]))
+        known or form._replace(usual=form.usual or _inherited(form, relatives[form.mnemonic]))
         for form, known in zip(forms, shown, strict=True)
     ]
 

@@ -2,6 +2,7 @@
 
 import re
 from collections.abc import Sequence
+from dataclasses import replace
 from pathlib import Path
 from tempfile import TemporaryDirectory
 from typing import NamedTuple
@@ -10,7 +11,8 @@ from sass121.bits import WORD_BYTES, pack_words
 from sass121.cubin.function import Function
 from sass121.cubin.writer import write_cubin
 from sass121.errors import SassError
-from sass121.isa.targets import get_target
+from sass121.isa.targets import DEFAULT_ARCH, SPECIFIC, get_target
+from sass121.toolkit.nvdisasm import widest_variant
 from sass121.toolkit.programs import run_program
 
 _EXIT = 0x000FEA0003800000000000000000794D
@@ -28,7 +30,10 @@ class Uses(NamedTuple):
 
 def life_ranges(words: Sequence[int], arch: str) -> list[Uses]:
     """Every word must be legal, and must let execution reach the next."""
-    target = get_target(f"sm_{get_target(arch).number}a")
+    # nvdisasm needs nothing but the target's number to be right in this cubin.
+    name = widest_variant(arch)
+    chip = name.removesuffix(SPECIFIC)
+    target = replace(get_target(DEFAULT_ARCH), name=name, chip=chip, variant=name[len(chip) :])
     kernels = [
         Function(
             f"k{start}",

@@ -2,16 +2,27 @@
 
 import re
 from collections.abc import Generator, Iterable, Sequence
+from contextlib import suppress
+from functools import cached_property
+from itertools import islice
 from typing import NamedTuple, TypeVar
 
+from sass121.bits import format_word
+from sass121.errors import SassError
 from sass121.isa.control import CONTROL_MASK, REUSE_MASK, Control
-from sass121.isa.model import Alias
-from sass121.toolkit.nvdisasm import disassemble_anywhere
+from sass121.isa.table import Table, vocabulary
+from sass121.isa.targets import tables_tag
+from sass121.toolkit.nvdisasm import FatalWords, disassemble_anywhere, widest_variant
+from sass121.toolkit.programs import program_version
 
 # Every opcode accepts this control word, and it lets nvdisasm show reuse flags.
 PROBE_CONTROL = Control(yields=False, stall=1)
+_PROBE_BITS = PROBE_CONTROL.bits
 
-_BATCH_WORDS = 100_000
+_BATCH_WORDS = 200_000
+_ROUND_WORDS = 150_000  # enough to outweigh nvdisasm's start, and few enough for steady progress
+_WORDS_AN_EXPERIMENT = 1000  # the room that each is given, as its next rounds may be larger
+_UMOV = 0x7882  # UMOV UR0, 0x0
 _UNDEFINED = re.compile(r"INVALID|\?\?\?")
 
 _Result = TypeVar("_Result")
@@ -40,25 +51,48 @@ def count_undefined(text: str) -> int:
 
 
 def for_probing(word: int) -> int:
-    return word & ~(CONTROL_MASK | REUSE_MASK) | PROBE_CONTROL.bits
+    return word & ~(CONTROL_MASK | REUSE_MASK) | _PROBE_BITS
 
 
 class Oracle:
     """nvdisasm for one target. The modifiers of declared aliases are taken out of its answers."""
 
-    def __init__(self, arch: str, aliases: Iterable[Alias] = ()) -> None:
-        self.arch = arch
-        spellings = "|".join({rf"\.{a.modifier}\b(?<={a.mnemonic}\.{a.modifier})" for a in aliases})
-        self._alias = re.compile(spellings) if spellings else None
+    def __init__(self, arch: str) -> None:
+        self.tag = tables_tag(arch)
+        widest_variant(arch)  # refuses a target that this nvdisasm does not know
+        self.version = program_version("nvdisasm")
+        common = Table(self.tag, [vocabulary()])
+        self._constants = common.constant_registers
+        names = {(alias.mnemonic, alias.modifier) for alias in common.aliases}
+        self._alias = re.compile("|".join(rf"\.{m}\b(?<={name}\.{m})" for name, m in names))
+        self._fatal = FatalWords()
+
+    @cached_property
+    def constant_registers(self) -> dict[str, int]:
+        """The numbers of RZ, URZ, PT and UPT."""
+        if "UR" in self._constants:
+            return self._constants
+        numbers = (63, 127, 255)
+        answers = self.ask([for_probing(_UMOV | number << 16) for number in numbers])
+        for number, answer in zip(numbers, answers, strict=True):
+            if "URZ" in (answer.text or ""):
+                return self._constants | {"UR": number}
+        raise SassError(f"nvdisasm shows no URZ in a UMOV on {self.tag}")
+
+    @property
+    def uniform_bits(self) -> int:
+        return self.constant_registers["UR"].bit_length()
 
     def ask(self, words: Sequence[int]) -> list[Answer]:
         replies = [
             reply
             for start in range(0, len(words), _BATCH_WORDS)
-            for reply in disassemble_anywhere(words[start : start + _BATCH_WORDS], self.arch)
+            for reply in disassemble_anywhere(
+                words[start : start + _BATCH_WORDS], self.tag, self._fatal
+            )
         ]
         return [
-            Answer(word, address, self._alias.sub("", text) if text and self._alias else text)
+            Answer(word, address, text and self._alias.sub("", text))
             for word, (address, text) in zip(words, replies, strict=True)
         ]
 
@@ -70,6 +104,38 @@ class Oracle:
         except StopIteration as stop:
             result: _Result = stop.value
             return result
+
+    def run_all(self, experiments: Iterable[Experiment[None]]) -> None:
+        """Start each experiment as soon as a round has room for it."""
+        waiting = iter(experiments)
+        asked: list[tuple[Experiment[None], Sequence[int]]] = []
+        while True:
+            load = sum(max(len(words), _WORDS_AN_EXPERIMENT) for _, words in asked)
+            while load < _ROUND_WORDS and (experiment := next(waiting, None)):
+                asked.append((experiment, next(experiment)))
+                load += _WORDS_AN_EXPERIMENT
+            if not asked:
+                return
+            answers = iter(self.ask([word for _, words in asked for word in words]))
+            running, asked = asked, []
+            for experiment, words in running:
+                with suppress(StopIteration):
+                    asked.append((experiment, experiment.send([*islice(answers, len(words))])))
+
+    def why_missed(self, words: Sequence[int]) -> list[str]:
+        """For each word, why no form describes it."""
+        reasons = []
+        for word, answer in zip(words, self.ask(list(map(for_probing, words))), strict=True):
+            shown = format_word(word)
+            if answer.text is None:
+                reasons.append(f"nvdisasm rejects {shown} on {self.tag}")
+            elif not answer.is_defined:
+                reasons.append(f"nvdisasm leaves part of {shown} undefined: {answer.text}")
+            else:
+                reasons.append(
+                    f"no entry for {shown} ({answer.text}) passed the test on random words"
+                )
+        return reasons
 
 
 def together(experiments: Sequence[Experiment[_Result]]) -> Experiment[list[_Result]]:

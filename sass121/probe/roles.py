@@ -8,16 +8,15 @@ from itertools import count, takewhile
 
 from sass121.bits import BitField, set_bits
 from sass121.isa.control import REUSE_MASK
+from sass121.isa.glossary import describe
 from sass121.isa.model import Brackets, Choice, Form, Number, Span, Term
 from sass121.isa.sampling import random_words
 from sass121.probe.life_ranges import life_ranges
 from sass121.probe.oracle import PROBE_CONTROL
 
-# nvdisasm cannot follow these without a real program around them. They only read registers.
-_JUMPS = ("BRX", "BRXU", "CALL", "JMP", "JMX", "JMXU", "RET")
-_TEXTURE_FETCHES = ("TEX", "TLD", "TLD4", "TXD", "TMML", "TXQ")
 _COMPONENT_MASK = BitField(range(72, 76))
 
+_CHECKED_WORDS = 2
 _PIECES_A_BASE = 8
 _BASES = 8  # random words to start from, for every _PIECES_A_BASE pieces
 _MORE_BASES = 24  # for a span that varies: it may saturate, and hide what else it depends on
@@ -45,7 +44,7 @@ class _Study:
 
 
 def with_roles(forms: Sequence[Form], arch: str) -> list[Form]:
-    studies = [study for form in forms if form.mnemonic not in _JUMPS for study in _studies(form)]
+    studies = [study for form in forms for study in _studies(form)]
     _vary([(study, _random_bases(study, _BASES)) for study in studies], arch)
     varying = [study for study in studies if len({*study.counts.values()}) > 1]
     _vary([(study, _random_bases(study, _MORE_BASES)) for study in varying], arch)
@@ -57,13 +56,38 @@ def with_roles(forms: Sequence[Form], arch: str) -> list[Form]:
     return [_with_second_result(_finished(form, found)) for form in forms]
 
 
+def doubted_roles(forms: Sequence[Form], arch: str) -> list[Form]:
+    """The forms for which a few words' life ranges differ from the roles and spans they state."""
+    studies = [
+        study
+        for form in forms
+        for study in _studies(form)
+        if study.term not in _miscounted(form)[:1] and not _is_inverted(study.term)
+    ]
+    _measure([(study, word) for study in studies for word in _sample(study, _CHECKED_WORDS)], arch)
+    return [study.form for study in studies if not _is_as_stated(study)]
+
+
+def _is_as_stated(study: _Study) -> bool:
+    term = study.term
+    if (study.is_read, study.is_written) != (term.is_read, term.is_written):
+        return False
+    is_unused = not (term.is_read or term.is_written)
+    return is_unused or all(term.span.count(word) == n for word, n in study.counts.items())
+
+
+def _is_inverted(term: Term) -> bool:
+    """Only a source can be inverted, though life ranges call LDGSTS's written."""
+    return term.sign is not None and "!" in term.sign.names
+
+
 def _finished(form: Form, found: dict[tuple[int, Term], _Study]) -> Form:
     def finish(term: Term, position: int) -> Term:
         if isinstance(core := term.core, Brackets):
             groups = tuple(tuple(finish(inner, position) for inner in g) for g in core.groups)
             return term._replace(core=core._replace(groups=groups))
-        if term.sign and "!" in term.sign.names:
-            return term  # only a source can be inverted, though life ranges call LDGSTS's written
+        if _is_inverted(term):
+            return term
         if study := found.get((id(form), term)):
             return term._replace(
                 is_read=study.is_read, is_written=study.is_written, span=_span(study)
@@ -81,7 +105,14 @@ def _writes_untracked(form: Form, term: Term, position: int) -> bool:
     if isinstance(term.core, Choice):
         return position == 0 and term.core.names in (("PR",), ("UPR",))
     is_barrier = isinstance(term.core, Number) and term.core.kind == "B"
-    return is_barrier and (form.mnemonic == "BSSY" or (form.mnemonic, position) == ("BMOV", 0))
+    return is_barrier and position in describe(form.mnemonic).facts.get("writes_barrier", ())
+
+
+def _miscounted(form: Form) -> list[Term]:
+    """A texture fetch's two results."""
+    results = [t for t in form.operands if t.is_written and getattr(t.core, "kind", "") == "R"]
+    is_fetch = describe(form.mnemonic).facts.get("splits_components")
+    return results if is_fetch and len(results) == 2 else []
 
 
 def _with_second_result(form: Form) -> Form:
@@ -89,8 +120,7 @@ def _with_second_result(form: Form) -> Form:
 
     Life ranges miscount the rest: on sm_121 they miss a register that compiled code reads.
     """
-    results = [t for t in form.operands if t.is_written and getattr(t.core, "kind", "") == "R"]
-    if form.mnemonic not in _TEXTURE_FETCHES or len(results) != 2:
+    if not (results := _miscounted(form)):
         return form
     rest, first = results
     bits = BitField(set_bits(first.span.field.mask | _COMPONENT_MASK.mask))
@@ -103,6 +133,8 @@ def _with_second_result(form: Form) -> Form:
 
 
 def _studies(form: Form) -> Iterator[_Study]:
+    if describe(form.mnemonic).facts.get("has_life_ranges") is False:
+        return
     for term in (inner for operand in form.operands for inner in operand.walk()):
         number = term.core
         if isinstance(number, Number) and number.kind in _STUDIED and number.field.width:
@@ -174,9 +206,13 @@ def _values(piece: Choice | Number, word: int) -> list[int]:
 
 def _random_bases(study: _Study, bases: int) -> list[int]:
     wanted = bases * len(_selecting_pieces(study)) // _PIECES_A_BASE + 1
-    words = random_words(study.form, wanted, random.Random(study.form.fixed_bits + bases))
-    study.bases = [_base_word(study, word) for word in words]
+    study.bases = _sample(study, wanted, bases)
     return study.bases
+
+
+def _sample(study: _Study, wanted: int, seed: int = 0) -> list[int]:
+    words = random_words(study.form, wanted, random.Random(study.form.fixed_bits + seed))
+    return [_base_word(study, word) for word in words]
 
 
 def _vary(starts: Sequence[tuple[_Study, list[int]]], arch: str) -> None:

@@ -4,6 +4,7 @@ import random
 from collections.abc import Iterable
 
 from sass121.bits import set_bits
+from sass121.isa.control import CONTROL_SHIFT
 from sass121.isa.model import OPCODE_FIELD
 from sass121.isa.sampling import random_words
 from sass121.isa.table import Table
@@ -13,8 +14,11 @@ from sass121.probe.oracle import Answer, Experiment, count_undefined, for_probin
 
 # Opcodes that differ only above these bits are one operation with other kinds of operand.
 _OPERATION_MASK = 0x1FF
-_WORDS_AN_OPCODE = 24
-_WORDS_A_SIBLING = 100
+_WORDS_AN_OPCODE = 12
+_WORDS_A_SIBLING = 16
+_NEAR = 2
+_WORDS_A_GAP = 100
+_GAP_ROUNDS = 10
 _WINDOW_BITS = 4
 _REPAIR_STEPS = 6
 
@@ -24,38 +28,55 @@ def table_hints(table: Table) -> list[int]:
     return [word for form in table.forms() for word in random_words(form, 1, random.Random(0))]
 
 
-def find_opcodes(hints: Iterable[int]) -> Experiment[dict[int, Answer]]:
-    """A defined word of every opcode that has one. `hints` are words to try before random ones."""
+def find_opcodes(hints: Iterable[int], is_thorough: bool = True) -> Experiment[dict[int, Answer]]:
+    """A defined word of every opcode that has one. `hints` are words to try before random ones.
+
+    The thorough search also finds opcodes of which only one random word in hundreds is legal.
+    """
     chance = random.Random(0)
     best: dict[int, Answer] = {}
+    everything = range(1 << OPCODE_FIELD.width)
 
     def keep_best(words: list[int]) -> Experiment[None]:
         for answer in (yield words):
-            opcode = OPCODE_FIELD.extract(answer.word)
-            if answer.text and (opcode not in best or _faults(answer) < _faults(best[opcode])):
-                best[opcode] = answer
+            if answer.text:
+                opcode = OPCODE_FIELD.extract(answer.word)
+                if opcode not in best or _faults(answer) < _faults(best[opcode]):
+                    best[opcode] = answer
 
-    def sample(opcodes: Iterable[int], count: int) -> list[int]:
-        bases = (OPCODE_FIELD.place(opcode) for opcode in opcodes if opcode not in best)
+    def unknown(opcodes: Iterable[int]) -> list[int]:
+        return [OPCODE_FIELD.place(opcode) for opcode in opcodes if opcode not in best]
+
+    def sample(bases: Iterable[int], count: int) -> list[int]:
         return [word for base in bases for word in random_opcode_words(base, count, chance)]
 
-    everything = range(1 << OPCODE_FIELD.width)
-    yield from keep_best(sample(everything, _WORDS_AN_OPCODE))
-    yield from keep_best([for_probing(word) for word in hints])
+    def borrowed() -> list[int]:
+        """An opcode with few legal words tends to share them with its siblings."""
+        return [
+            answer.word & ~OPCODE_FIELD.mask | base
+            for known, answer in best.items()
+            for base in unknown(everything[known & _OPERATION_MASK :: _OPERATION_MASK + 1])
+        ]
+
+    yield from keep_best([*map(for_probing, hints), *sample(unknown(everything), _WORDS_AN_OPCODE)])
     operations = {opcode & _OPERATION_MASK for opcode in best}
-    siblings = [opcode for opcode in everything if opcode & _OPERATION_MASK in operations]
-    yield from keep_best(sample(siblings, _WORDS_A_SIBLING))
-    # An opcode with few legal words tends to share them with its siblings.
-    borrowed = [
-        OPCODE_FIELD.replace(answer.word, opcode)
-        for known, answer in best.items()
-        for opcode in everything[known & _OPERATION_MASK :: _OPERATION_MASK + 1]
-        if opcode not in best
-    ]
-    yield from keep_best(borrowed)
+    siblings = unknown(opcode for opcode in everything if opcode & _OPERATION_MASK in operations)
+    yield from keep_best(sample(siblings, _WORDS_A_SIBLING) + borrowed())
+    # Opcodes are numbered densely, so the gaps between known ones are worth many more words.
+    near = {known + step for known in best for step in range(-_NEAR, _NEAR + 1)}
+    gaps = list(map(for_probing, unknown(sorted(near.intersection(everything)))))
+    for _ in range(_GAP_ROUNDS if is_thorough else 1):
+        yield from keep_best(
+            [base | _random_bits(chance) for base in gaps for _ in range(_WORDS_A_GAP)]
+        )
+    yield from keep_best(borrowed())
     for _ in range(_REPAIR_STEPS):
         yield from keep_best([w for a in best.values() if _faults(a) for w in _repairs(a.word)])
     return {opcode: answer for opcode, answer in sorted(best.items()) if answer.is_defined}
+
+
+def _random_bits(chance: random.Random) -> int:
+    return chance.getrandbits(CONTROL_SHIFT) & PROBED_MASK
 
 
 def _faults(answer: Answer) -> int:

@@ -1,7 +1,7 @@
 """Ambiguity: texts that two forms print alike."""
 
 import random
-from collections.abc import Iterable, Sequence
+from collections.abc import Iterable
 
 from sass121.codec.decoder import Decoder, visible
 from sass121.codec.encoder import Encoder
@@ -9,8 +9,8 @@ from sass121.errors import Diagnostic, InstructionError
 from sass121.isa.lint import located
 from sass121.isa.model import Form
 from sass121.isa.sampling import random_words
-from sass121.isa.table import Table, TableFile, vocabulary
-from sass121.probe.rendering import render_entries
+from sass121.isa.table import Table
+from sass121.probe.rendering import Recovered
 from sass121.syntax.instruction import parse_instruction
 
 _WORDS_A_FORM = 40
@@ -28,9 +28,9 @@ def lint_ambiguity(table: Table) -> list[Diagnostic]:
     ]
 
 
-def with_synonyms(forms: Sequence[Form], tag: str, compiled: Iterable[int]) -> list[Form]:
+def with_synonyms(recovered: Recovered, compiled: Iterable[int]) -> Recovered:
     """Of two forms that print one text, the one that the compiler does not use is the synonym."""
-    table = _table_of(forms, tag)
+    table = recovered.table()
     encoder, decoder = Encoder(table), Decoder(table)
     rivals = set()
     for word in compiled:
@@ -40,14 +40,11 @@ def with_synonyms(forms: Sequence[Form], tag: str, compiled: Iterable[int]) -> l
             continue
         if (winner := _winner(form, visible(word), encoder)) is not form:
             rivals.add(winner)
-    forms = [_as_synonym(form) if form in rivals else form for form in forms]
-    table = _table_of(forms, tag)
+    forms = [_as_synonym(form) if form in rivals else form for form in table.forms()]
+    table = recovered._replace(forms=forms).table()
     encoder = Encoder(table)
-    return [_as_synonym(form) if _lost_texts(form, encoder) else form for form in table.forms()]
-
-
-def _table_of(forms: Sequence[Form], tag: str) -> Table:
-    return Table(tag, [TableFile("<recovered>", render_entries(forms, tag)), vocabulary()])
+    forms = [_as_synonym(form) if _lost_texts(form, encoder) else form for form in table.forms()]
+    return recovered._replace(forms=forms)
 
 
 def _as_synonym(form: Form) -> Form:

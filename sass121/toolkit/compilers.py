@@ -37,3 +37,7 @@ def _compile(
         Path(folder, file_name).write_bytes(as_bytes(source))
         run_program(program, *options, file_name, "-o", "out.cubin", cwd=folder)
         return Path(folder, "out.cubin").read_bytes()
+
+
+def ptxas_knows(arch: str) -> bool:
+    return f"'{arch}'" in run_program("ptxas", "--help")

@@ -2,36 +2,93 @@
 
 import re
 from collections.abc import Sequence
+from functools import cache
 from pathlib import Path
 from subprocess import CompletedProcess
 from tempfile import TemporaryDirectory
 
 from sass121.bits import WORD_BYTES, pack_words
-from sass121.errors import SassError
-from sass121.isa.targets import get_target
-from sass121.toolkit.programs import call_program
+from sass121.errors import MissingToolError, SassError
+from sass121.toolkit.programs import call_program, program_version, run_program
 
 _NOP = 0x000FC000000000000000000000007918
+# Illegal on every target. nvdisasm names its address, and goes on to the next word.
+_MARKER = 0x000FC000000000000000000000007001
 _OPCODE_BITS = 0xFFF
 _LINE = re.compile(r"^ +/\*([0-9a-f]+)\*/ +(.*[^ ;]) *; *$", re.MULTILINE)
-_REJECTED = re.compile(r"at address 0x([0-9a-f]+)")
+_REJECTED = re.compile(r"^nvdisasm error.* at address 0x([0-9a-f]+)", re.MULTILINE)
+
+
+class FatalWords:
+    """Remembers the words that kill nvdisasm, to predict others: finding each costs a run.
+
+    A word is predicted if it has all that the known ones of its opcode have in common.
+    """
+
+    def __init__(self) -> None:
+        self._common: dict[tuple[int, str], tuple[int, int]] = {}  # a mask, and its bits
+
+    def add(self, word: int, message: str) -> None:
+        key, features = (word & _OPCODE_BITS, message), _features(word)
+        mask, bits = self._common.get(key, (-1, features))
+        self._common[key] = mask & ~(bits ^ features), bits
+
+    def among(self, words: Sequence[int]) -> set[int]:
+        """The indices of the predicted words."""
+        return {
+            index
+            for (opcode, _), (mask, bits) in self._common.items()
+            for index, word in enumerate(words)
+            if word & _OPCODE_BITS == opcode and not (_features(word) ^ bits) & mask
+        }
+
+
+def _features(word: int) -> int:
+    """The word's bits, and which of its bytes are zero or RZ, as those often select a form."""
+    values = word.to_bytes(WORD_BYTES, "little")[2:9]
+    return int.from_bytes(bytes((v == 0) + 2 * (v == 0xFF) for v in values)) << 128 | word
+
+
+@cache
+def known_targets() -> tuple[str, ...]:
+    """The targets with 128-bit words that the installed nvdisasm knows, such as `sm_100a`."""
+    found = re.findall(r"'SM(\d+)([a-z]?)'", run_program("nvdisasm", "--help"))
+    numbered = sorted((int(number), variant) for number, variant in found)
+    return tuple(f"sm_{number}{variant}" for number, variant in numbered if number >= 75)
+
+
+def widest_variant(arch: str) -> str:
+    """The variant of a target's chip that has all of its instructions."""
+    chip, known = arch.rstrip("af"), known_targets()
+    if arch not in known:
+        raise MissingToolError(
+            f"nvdisasm {program_version('nvdisasm')} does not know {arch}: "
+            f"it knows {', '.join(known)}"
+        )
+    return f"{chip}a" if f"{chip}a" in known else chip
 
 
 def disassemble_words(words: Sequence[int], arch: str) -> list[str | None]:
     """nvdisasm's text for each word, or None where it rejects one. Word n is at address 16 n."""
-    return [text for _, text in _disassemble(words, arch, keeps_places=True)]
+    return [text for _, text in _disassemble(words, arch, None)]
 
 
-def disassemble_anywhere(words: Sequence[int], arch: str) -> list[tuple[int, str | None]]:
-    """Each word's address and text. Faster where many are rejected, as the rest close up."""
-    return _disassemble(words, arch, keeps_places=False)
+def disassemble_anywhere(
+    words: Sequence[int], arch: str, fatal: FatalWords | None = None
+) -> list[tuple[int, str | None]]:
+    """Each word's address and text. Faster where many are rejected, as the rest close up.
+
+    The words that `fatal` predicts count as rejected without being tried.
+    """
+    return _disassemble(words, arch, fatal, keeps_places=False)
 
 
 def _disassemble(
-    words: Sequence[int], arch: str, keeps_places: bool
+    words: Sequence[int], arch: str, fatal: FatalWords | None, keeps_places: bool = True
 ) -> list[tuple[int, str | None]]:
     # Opcode 0 is illegal, and nvdisasm rejects some such words without naming their address.
     rejected = {index for index, word in enumerate(words) if not word & _OPCODE_BITS}
+    rejected |= fatal.among(words) if fatal else set()
     answers: list[tuple[int, str | None]] = [(0, None)] * len(words)
     while len(rejected) < len(words):
         indices = [index for index in range(len(words)) if keeps_places or index not in rejected]
@@ -43,15 +100,48 @@ def _disassemble(
                     answers[index] = address, text
             break
         # One illegal word suppresses the whole listing, so there is another run without them.
-        named = {indices[int(at, 16) // WORD_BYTES] for at in _REJECTED.findall(result.stderr)}
+        named = {indices[place] for place in _named_places(result)}
+        if _has_died(result):
+            last = max(named, default=-1)
+            untried = [index for index in indices if index > last and index not in rejected]
+            named |= _rejected_past_deaths(words, untried, arch, fatal)
         if named <= rejected:
-            raise SassError(f"nvdisasm failed: {result.stderr.strip()[:500]}")
+            raise SassError(f"nvdisasm failed: {result.stderr.strip()[-500:]}")
         rejected |= named
     return answers
 
 
+def _rejected_past_deaths(
+    words: Sequence[int], untried: list[int], arch: str, fatal: FatalWords | None
+) -> set[int]:
+    """nvdisasm does not say which word killed it. With a marker before each, the last one does."""
+    rejected: set[int] = set()
+    while untried:
+        result = _run([word for index in untried for word in (_MARKER, words[index])], arch)
+        places = _named_places(result)
+        rejected |= {untried[place // 2] for place in places if place % 2}
+        if not places or not _has_died(result):
+            break
+        killer = untried[max(places) // 2]
+        rejected.add(killer)
+        if fatal:
+            fatal.add(words[killer], result.stderr.strip().rpartition("\n")[2])
+            rejected |= fatal.among(words)
+        untried = [index for index in untried if index > killer and index not in rejected]
+    return rejected
+
+
+def _named_places(result: CompletedProcess[str]) -> list[int]:
+    return [int(address, 16) // WORD_BYTES for address in _REJECTED.findall(result.stderr)]
+
+
+def _has_died(result: CompletedProcess[str]) -> bool:
+    return result.returncode < 0 or "nvdisasm fatal" in result.stderr
+
+
 def _run(words: Sequence[int], arch: str) -> CompletedProcess[str]:
+    name = widest_variant(arch).replace("sm_", "SM")
     with TemporaryDirectory(prefix="sass121-") as folder:
         path = Path(folder, "words.bin")
         path.write_bytes(pack_words(words))
-        return call_program("nvdisasm", "-b", f"SM{get_target(arch).number}a", "-raw", "-ndf", path)
+        return call_program("nvdisasm", "-b", name, "-raw", "-ndf", path)

@@ -1,5 +1,6 @@
 """Finding and running ptxas, nvcc, nvdisasm and cuobjdump."""
 
+import re
 import shutil
 import subprocess
 from functools import cache
@@ -53,3 +54,8 @@ def run_program(name: str, *arguments: str | Path, cwd: str | Path | None = None
 def program_version(name: str) -> str:
     """The release that a program reports, such as `13.0.88`."""
     return run_program(name, "--version").partition(", V")[2].partition("\n")[0].strip()
+
+
+def release_of(version: str) -> tuple[int, ...]:
+    """`13.0.88` as (13, 0), for comparing. Empty if the text is no version."""
+    return tuple(map(int, re.findall(r"\d+", version)[:2]))

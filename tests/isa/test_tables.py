@@ -4,7 +4,7 @@ import sass121
 from sass121.codec import extra_tables
 from sass121.isa.lint import lint_entries
 from sass121.isa.table import Table, TableFile, shipped_files, vocabulary
-from sass121.probe.rendering import render_entries
+from sass121.probe.rendering import Recovered, render_entries
 from sass121.probe.synonyms import lint_ambiguity
 
 # What a light random scan of nvdisasm found: lower bounds.
@@ -34,7 +34,8 @@ def test_the_tables_have_no_overlap_and_no_undeclared_ambiguity(table):
 
 
 def test_what_is_written_reads_back(table):
-    text = render_entries(table.forms(), table.tag)
+    bits = table.constant_registers["UR"].bit_length()
+    text = render_entries(Recovered(table.tag, bits, "13.5", table.forms()))
     assert Table(table.tag, [TableFile("again", text), vocabulary()]).forms() == table.forms()
 
 
@@ -70,7 +71,7 @@ def test_lint_finds_two_forms_with_one_text():
 @pytest.mark.parametrize(
     ("text", "message"),
     [
-        ("format 2", "1:1: error: table format 2 is unknown"),
+        ("format 3", "1:1: error: table format 3 is unknown"),
         ("  001 Rd", "a form under an op"),
         ("op A\n  xyz Rd", "2:1: error: 'xyz' is not an opcode"),
         ("op A\n  001 Rz", "'Rz' is no slot"),
@@ -79,7 +80,13 @@ def test_lint_finds_two_forms_with_one_text():
         ("op A\n  001 R@126:8", "must lie in 0 to 127"),
         ("op A\n  001 72:2=4", "does not fit"),
         ("op A\n  001 Rd(sideways)", "'sideways' is not an option"),
-        ("op A [sm_80]\n  001", "[sm_121] or [sm_90]"),
+        ("op A [sm_70]\n  001", "sm_70 is not a target"),
+        ("op A [sm_75]\n  001 URd", "add a line `uniform_bits 6`"),
+        ("uniform_bits 6", "sm_121 do not have 6 bits"),
+        ("targets sm_90 ptxas 1", "this line reads"),
+        ("slot a = Ra\n  Rb", "line 2 is indented"),
+        ("span s\n  72=2 -> 1\nop A\n  001 Rd(x{s})", "do not fit in 1 bits"),
+        ("span s\n  72=1 -> two\nop A\n  001 Rd(x{s})", "'two' is none of"),
         ("slot a = a\nop A\n  001 a", "'a' is no slot"),
         ("slot a = [a]\nop A\n  001 a", "brackets hold only"),
     ],

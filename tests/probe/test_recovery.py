@@ -8,7 +8,7 @@ from sass121 import SassError
 from sass121.codec import Codec
 from sass121.isa.table import TableFile, shipped_files
 from sass121.probe.differential import compare, words_over_forms
-from sass121.probe.recovery import recover_entries
+from sass121.probe.entries import recover_entries
 
 WORDS = {
     "MUFU": ("000e2200000009001000000c00087308", "MUFU.EX2.F16 R8, R12.H1"),

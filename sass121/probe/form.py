@@ -74,14 +74,25 @@ def _find_names(draft: Draft) -> Experiment[None]:
 
 
 def _find_traits(draft: Draft) -> Experiment[None]:
-    base = draft.flips.base.word
-    unnamed = [bit for bit in set_bits(REUSE_MASK) if bit not in draft.flips.selectors]
-    words = [control.apply(base) for control in _TRAIT_PROBES.values()]
-    answers = yield [*words, *(base | 1 << bit for bit in unnamed[:1])]
+    named = sum(1 << bit for bit in draft.flips.selectors)
+    draft.traits = read_traits((yield _trait_words(draft.flips.base.word, named)))
+
+
+def trait_words(form: Form, word: int) -> list[int]:
+    """Variants of a word of the form, whose answers `read_traits` takes."""
+    return _trait_words(word, form.field_mask)
+
+
+def _trait_words(word: int, named: int) -> list[int]:
+    spare = [word | 1 << bit for bit in set_bits(REUSE_MASK & ~named)[:1]]
+    return [*(control.apply(word) for control in _TRAIT_PROBES.values()), *spare]
+
+
+def read_traits(answers: Sequence[Answer]) -> frozenset[str]:
     traits = {name for name, a in zip(_TRAIT_PROBES, answers, strict=False) if a.text is None}
-    if unnamed and answers[-1].text is not None:
+    if any(answer.text is not None for answer in answers[len(_TRAIT_PROBES) :]):
         traits.add("spare")
-    draft.traits = frozenset(traits)
+    return frozenset(traits)
 
 
 def _find_special_values(draft: Draft) -> Experiment[None]:

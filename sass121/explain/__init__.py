@@ -1,0 +1,1 @@
+"""What `explain` knows of an instruction beyond its bits."""

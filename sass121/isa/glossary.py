@@ -1,0 +1,113 @@
+"""What people wrote about each mnemonic. No run of `probe` writes or changes it.
+
+docs/tables.md describes the files, which are in `authored/glossary/`.
+"""
+
+import tomllib
+from collections import Counter, defaultdict
+from collections.abc import Collection, Mapping
+from functools import cache
+from typing import Any, NamedTuple
+
+from sass121.isa.model import Brackets, Choice, Form, Number, Term
+from sass121.isa.table import AUTHORED_FOLDER
+
+UNSORTED_FAMILY = "other"
+# The kinds of operand that the glossary lists roles for, and the role of one that it does not list.
+OPERAND_KINDS = {
+    "results": "result",
+    "sources": "source",
+    "flags": "predicate result",
+    "conditions": "predicate source",
+    "addresses": "address",
+    "names": "selector",
+    "targets": "target",
+}
+
+_MORE = "..."
+
+
+class Description(NamedTuple):
+    family: str = UNSORTED_FAMILY
+    facts: Mapping[str, Any] = {}
+
+    @property
+    def sentence(self) -> str | None:
+        return self.facts.get("does")
+
+    @property
+    def ptx(self) -> str | None:
+        """A statement, in the notation of probe files, that ptxas compiles to the mnemonic."""
+        return self.facts.get("ptx")
+
+
+@cache
+def glossary() -> dict[str, Description]:
+    entries = {
+        mnemonic: Description(path.stem, facts)
+        for path in sorted((AUTHORED_FOLDER / "glossary").glob("*.toml"))
+        for mnemonic, facts in tomllib.loads(path.read_text("utf-8")).items()
+    }
+    for mnemonic, (family, facts) in entries.items():
+        if "like" in facts:
+            base = entries[facts["like"]].facts.items()
+            shared = {key: fact for key, fact in base if key in OPERAND_KINDS or key.isupper()}
+            entries[mnemonic] = Description(family, {**shared, **facts})
+    return entries
+
+
+def describe(mnemonic: str, modifiers: Collection[str] = ()) -> Description:
+    """A mnemonic's entry, overlaid with those for these modifiers, such as `[QMMA.SF]`."""
+    family, facts = glossary().get(mnemonic, Description())
+
+    def overlaid(table: Mapping[str, Any]) -> dict[str, Any]:
+        merged = dict(table)
+        for name, inner in table.items():
+            if name in modifiers and isinstance(inner, Mapping):
+                merged |= overlaid(inner)
+        return merged
+
+    return Description(family, overlaid(facts))
+
+
+def operand_roles(form: Form, modifiers: Collection[str] | None = None) -> list[str]:
+    """What each operand is for. By default, given only the modifiers that the form always has."""
+    if modifiers is None:
+        modifiers = constant_modifiers(form)
+    facts = describe(form.mnemonic, modifiers).facts
+    kinds = [_kind(term) for term in form.operands]
+    roles = {kind: _roles(facts.get(kind, []), kind, n) for kind, n in Counter(kinds).items()}
+    taken: dict[str, int] = defaultdict(int)
+    found = []
+    for kind in kinds:
+        found.append(roles[kind][taken[kind]])
+        taken[kind] += 1
+    return found
+
+
+def constant_modifiers(form: Form) -> list[str]:
+    return [str(choice.names[0]) for choice in form.modifiers if not choice.field.width]
+
+
+def _roles(listed: str | list[str], kind: str, count: int) -> list[str]:
+    """The alternative that has as many roles as there are operands, so that none is misplaced."""
+    plain = OPERAND_KINDS[kind]
+    numbered = [f"{plain} {n + 1}" for n in range(count)] if count > 1 else [plain]
+    for alternative in [listed] if isinstance(listed, str) else listed:
+        roles = alternative.split(", ")
+        if roles[-1] == _MORE and len(roles) - 1 <= count:
+            return roles[:-1] + numbered[len(roles) - 1 :]
+        if len(roles) == count:
+            return roles
+    return numbered
+
+
+def _kind(term: Term) -> str:
+    core = term.core
+    if isinstance(core, Choice):
+        return "names"
+    if isinstance(core, Brackets):
+        return "sources" if core.name in ("c", "cx") else "addresses"
+    if isinstance(core, Number) and core.kind in ("P", "UP"):
+        return "flags" if term.is_written else "conditions"
+    return "targets" if core.kind == "rel" else "results" if term.is_written else "sources"

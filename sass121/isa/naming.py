@@ -1,0 +1,78 @@
+"""Names for the long lists and spans of generated tables, best first."""
+
+import re
+import tomllib
+from collections import Counter
+from collections.abc import Iterator, Mapping, Sequence
+from functools import cache
+from itertools import count, product
+from string import ascii_lowercase
+from typing import NamedTuple
+
+from sass121.isa.glossary import constant_modifiers, operand_roles
+from sass121.isa.model import Form, Number
+from sass121.isa.table import AUTHORED_FOLDER
+
+Values = Sequence[str | None]
+
+_KINDS = {"UR": "ur", "u": "imm"}
+
+
+class Owner(NamedTuple):
+    """What a name was given to: a list's values or a span, and the form that first needed it."""
+
+    form: Form
+    values: Values
+
+
+def list_names(form: Form, values: Values, owners: Mapping[str, Owner]) -> Iterator[str]:
+    """For what its values are, and then for what tells it from the list that has that name."""
+    members = [value for value in values if value]
+    patterns = _patterns()
+    fits = {name: sum(bool(re.search(p, m)) for m in members) for name, p in patterns.items()}
+    meaning = max(fits, key=fits.__getitem__) if any(fits.values()) else "*_mode"
+    return _names(_slug(meaning.replace("*", form.mnemonic)), Owner(form, values), owners)
+
+
+def span_names(form: Form, operand: int, owners: Mapping[str, Owner]) -> Iterator[str]:
+    """For the operand's role, and then for what tells its form from the one with that name."""
+    role = operand_roles(form)[operand].rstrip("0123456789")
+    return _names(_slug(f"{form.mnemonic} {role}"), Owner(form, ()), owners)
+
+
+def _names(plain: str, own: Owner, owners: Mapping[str, Owner]) -> Iterator[str]:
+    yield plain
+    if plain in owners:
+        for ours, theirs in zip(_marks(own), _marks(owners[plain]), strict=True):
+            yield from (_slug(f"{plain} with {mark}") for mark in ours if mark not in theirs)
+            yield from (_slug(f"{plain} without {mark}") for mark in theirs if mark not in ours)
+    yield f"{plain}_op{own.form.opcode:x}"
+    for length in count(1):
+        yield from (f"{plain}_{''.join(end)}" for end in product(ascii_lowercase, repeat=length))
+
+
+def _marks(owner: Owner) -> list[list[str]]:
+    """Words that may tell it from another: its values, its form's modifiers, and its operands."""
+    form = owner.form
+    kinds = Counter(term.core.kind for term in form.operands if isinstance(term.core, Number))
+    return [
+        _words(owner.values),
+        _words(constant_modifiers(form)),
+        [f"{number}{_KINDS[kind]}" for kind, number in kinds.items() if kind in _KINDS],
+        _words([name for choice in form.modifiers for name in choice.names]),
+    ]
+
+
+def _words(values: Values) -> list[str]:
+    """Those that are or end in a number would make poor names."""
+    parts = (part for value in values if value for part in value.split("."))
+    return [part for part in dict.fromkeys(parts) if not re.search(r"(^|_)\d+$", part)]
+
+
+def _slug(text: str) -> str:
+    return re.sub(r"[^a-z0-9]+", "_", text.lower()).strip("_")
+
+
+@cache
+def _patterns() -> dict[str, str]:
+    return tomllib.loads((AUTHORED_FOLDER / "lists.toml").read_text("utf-8"))

@@ -1,0 +1,67 @@
+"""Taking an opcode's forms from another target, where nvdisasm shows that they hold unchanged."""
+
+import random
+from collections.abc import Sequence
+
+from sass121.isa.model import Choice, Form
+from sass121.isa.sampling import random_words, special_values
+from sass121.probe.cover import neighbours, random_opcode_words
+from sass121.probe.form import read_traits, trait_words
+from sass121.probe.oracle import Answer, Experiment, for_probing
+
+_FIRST_WORDS_A_FORM = 6
+_WORDS_A_FORM = 60
+_WORDS_AN_OPCODE = 160
+
+
+def adopt(offers: Sequence[Sequence[Form]], seeds: Sequence[int]) -> Experiment[list[Form] | None]:
+    """The first of these sets of one opcode's forms that describes it rightly and wholly."""
+    chance = random.Random(seeds[0])
+    sample = [
+        w for forms in offers for f in forms for w in random_words(f, _FIRST_WORDS_A_FORM, chance)
+    ]
+    sample += [*seeds, *random_opcode_words(seeds[0], _WORDS_AN_OPCODE, chance)]
+    answers = yield list(map(for_probing, sample))
+    for forms in offers:
+        if _agree(forms, answers) and (yield from _passes_test(forms, chance)):
+            return list(forms)
+    return None
+
+
+def _passes_test(forms: Sequence[Form], chance: random.Random) -> Experiment[bool]:
+    inside = [_every_value(form, chance) for form in forms]
+    probes = [
+        trait_words(form, for_probing(words[0])) for form, words in zip(forms, inside, strict=True)
+    ]
+    words = [for_probing(word) for words in inside for word in words]
+    words += [word for form in forms for word in neighbours(form, chance, 2)]
+    answers = yield [*words, *(word for each in probes for word in each)]
+    start = len(words)
+    for form, each in zip(forms, probes, strict=True):
+        if read_traits(answers[start : start + len(each)]) != form.traits:
+            return False
+        start += len(each)
+    return _agree(forms, answers[: len(words)])
+
+
+def _every_value(form: Form, chance: random.Random) -> list[int]:
+    """Random words of the form, and one with each name and each special number."""
+    edits = [
+        (piece.field, value)
+        for piece in form.pieces
+        if piece.field.width
+        for value in (
+            range(len(piece.names)) if isinstance(piece, Choice) else special_values(piece)
+        )
+    ]
+    words = random_words(form, _WORDS_A_FORM + len(edits), chance)
+    edited = zip(words[_WORDS_A_FORM:], edits, strict=True)
+    return words[:_WORDS_A_FORM] + [field.replace(word, value) for word, (field, value) in edited]
+
+
+def _agree(forms: Sequence[Form], answers: Sequence[Answer]) -> bool:
+    for answer in answers:
+        texts = (form.show(answer.word, answer.address) for form in forms)
+        if next(filter(None, texts), None) != (answer.text if answer.is_defined else None):
+            return False
+    return True
