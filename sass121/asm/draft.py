@@ -4,6 +4,7 @@ from collections.abc import Mapping
 from dataclasses import dataclass, field, replace
 from functools import cached_property
 from math import prod
+from typing import NamedTuple
 
 from sass121.asm.parameters import Declared, declare
 from sass121.bits import WORD_BYTES, pack_words
@@ -53,6 +54,16 @@ def with_shapes(function: Function, shapes: Mapping[str, tuple[int, ...]]) -> Fu
     )
 
 
+class NamedRegister(NamedTuple):
+    """Where the allocator put a name. Outside `indices`, its registers may be another name's."""
+
+    name: str
+    file: str
+    number: int
+    width: int
+    indices: range  # the instructions from its first use to its last, with the loops around them
+
+
 @dataclass
 class Draft:
     name: str
@@ -68,6 +79,7 @@ class Draft:
     resources: dict[str, int] = field(default_factory=dict)  # by directive
     shapes: dict[str, tuple[int, ...]] = field(default_factory=dict)  # by directive
     fixed: list[tuple[Line, str]] = field(default_factory=list)  # why its code may not move
+    names: list[NamedRegister] = field(default_factory=list)
     faults: list[Diagnostic] = field(default_factory=list)  # what `checked` refuses
 
     @property

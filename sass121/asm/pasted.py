@@ -1,209 +1,236 @@
-"""Text pasted from `cuobjdump -sass` or `nvdisasm -hex`.
+"""Pasted instructions to words. Their old addresses become labels, so lines can come and go.
 
 The control bits come from the encoding comments. A line that still says what its word says keeps
 that word, with any bits that the text does not show; an edited line's text wins.
 """
 
 import re
-from collections.abc import Mapping, Sequence
-from dataclasses import dataclass, field
+from collections.abc import Iterator
+from functools import cached_property
 from typing import NamedTuple
 
+from sass121.asm.draft import START
+from sass121.asm.plain import Plain
 from sass121.asm.report import Report
 from sass121.bits import WORD_BYTES
 from sass121.codec import Codec
-from sass121.cubin.inputs import UNNAMED_KERNEL
 from sass121.errors import InstructionError
-from sass121.isa.targets import TARGETS
-from sass121.syntax.source import Line, split_lines, terminal
+from sass121.flow.references import References, find_references, may_hold_address
+from sass121.flow.words import immediate_of
+from sass121.isa.control import Control
+from sass121.syntax.blocks import outline
+from sass121.syntax.directive import Argument, Directive
+from sass121.syntax.instruction import parse_instruction
+from sass121.syntax.pasted import Entry, Paste, PastedFunction
+from sass121.syntax.source import Line
+from sass121.syntax.tree import InstructionSyntax
 
-MAX_ADDRESS = 1 << 26
-MAX_LINE_LENGTH = 1 << 14
-_HALF = r"/\*[ \t\xa0]*0x([0-9a-f]{16})[ \t\xa0]*\*/"
-_ENCODING = re.compile(_HALF, re.IGNORECASE)
-_ENCODED_LINE = re.compile(rf";[ \t\xa0]*{_HALF}", re.IGNORECASE)
-_ADDRESS = re.compile(r"\s*/\*([0-9a-f]{4,8})\*/", re.IGNORECASE)
-_FUNCTION = re.compile(
-    r"\s*(?:Function\s*:\s*|\.kernel\s+|\.section\s+\.text\.)([^\s,]+)", re.IGNORECASE
-)
-_SECTION = re.compile(r"\s*\.section\b", re.IGNORECASE)
-_ARCH = re.compile(r"\s*(?:code for|\.target|\.arch|arch =)\s+sm_(\w+)", re.IGNORECASE)
-_OLD_ARCH = re.compile(r"\s*\.headerflags.*?EF_CUDA_SM(\d+)")  # all that names it in CUDA 12's
-LABEL_LINE = re.compile(r"\s*([\w$.]+):\s*$")
-# What the two programs print around the code.
-_DECORATION = re.compile(
-    r"\s*+(?:\.{4,}|={4,}|\$ .*|fatbin .*|member .*|compressed|has debug info|[\w ]+ =.*"
-    r"|\.(?:headerflags|elftype|sectioninfo|sectionflags|align|global|weak|type|size|other)\b.*)\s*$",
-    re.IGNORECASE,
-)
-_ANNOTATION = re.compile(r"\(\*.*?\*\)")
+_MOST_SPARSE = 64  # addresses for each word
+_SYMBOL = re.compile(r"(?:`|32@\w+)\([^,;\]]*\)")  # an address that only the linker knows
 _ANY_OFFSET = r"(?:\+?-?0x[0-9a-f]+)?"  # what a word shows in place of a symbol
-SYMBOLIC_OPERAND = re.compile(r"(?:`|32@\w+)\([^,;\]]*\)")
+_NO_DECLARATIONS = (
+    "pasted text has no parameters, shared memory or constant data: "
+    "declare them, or edit a listing from `disasm`"
+)
+_NO_WORDS = "this text has no encodings, so its control bits are computed anew: -hex keeps them"
+_NO_PAYLOAD = (
+    "the text does not show this NaN's payload, so it gets the usual one: write QNAN(0x...)"
+)
 
 
-class PastedInstruction(NamedTuple):
-    kernel: str
-    address: int
-    text: str  # with numbers for the labels whose addresses the paste shows
-    word: int  # as in the encoding comments
-    line: Line
+class Prepared(NamedTuple):
+    """What the paste says of one line, beyond its text."""
+
+    labels: tuple[str, ...] = ()  # for the old addresses that lead to it
+    action: Plain | Directive | None = None  # None if its text is source like any other
+    control: Control | None = None  # for such an instruction, if it has no prefix
 
 
-class Paste(NamedTuple):
-    arch: str | None
-    instructions: list[PastedInstruction]
+def prepare(
+    paste: Paste, first: Line, codec: Codec, report: Report, needs_cubin: bool
+) -> dict[Line, Prepared]:
+    """The lines to assemble, in their order."""
+    lines = {}
+    if paste.arch:
+        lines[first._replace(text="target")] = Prepared(action=_directive(".arch", paste.arch))
+    if not paste.has_words and any(
+        e.address is not None for f in paste.functions for e in f.entries
+    ):
+        report.warning(paste.functions[0].line, _NO_WORDS)
+    for function in paste.functions:
+        if function.name is not None:
+            lines[function.line] = Prepared(action=_directive(".kernel", function.name))
+        lines.update(_Function(function, codec, report, needs_cubin).lines())
+        keywords = {outline(entry.line.text).keyword for entry in function.entries}
+        has_code = any(entry.address is not None for entry in function.entries)
+        if needs_cubin and has_code and ".param" not in keywords:
+            report.warning(function.line, _NO_DECLARATIONS)
+    return lines
 
 
-@dataclass
-class Entry:
-    line: Line
-    address: int | None = None
-    halves: list[int] = field(default_factory=list)
-
-    @property
-    def word(self) -> int | None:
-        return self.halves[1] << 64 | self.halves[0] if len(self.halves) == 2 else None
-
-
-@dataclass
-class PastedFunction:
-    name: str | None
-    line: Line
-    entries: list[Entry] = field(default_factory=list)
-    labels: dict[str, int] = field(default_factory=dict)  # to their old addresses
-
-    @property
-    def encoded(self) -> dict[int, int]:
-        return {
-            entry.address: word
-            for entry in self.entries
-            if entry.address is not None and (word := entry.word) is not None
-        }
-
-
-def is_pasted(text: str) -> bool:
-    return "/*" in text and _ENCODED_LINE.search(text) is not None
-
-
-def read_pasted(text: str, name: str = "<pasted>") -> Paste:
-    """The instructions that have a word."""
-    report = Report()
-    arch, functions = read_functions(split_lines(text, name), None, report)
-    report.raise_errors()
-    return Paste(
-        arch,
-        [
-            PastedInstruction(
-                function.name or UNNAMED_KERNEL,
-                entry.address,
-                with_addresses(entry.line.text, function.labels).strip(" \t;"),
-                word,
-                entry.line,
-            )
-            for function in functions
+class _Function:
+    def __init__(
+        self, function: PastedFunction, codec: Codec, report: Report, needs_cubin: bool
+    ) -> None:
+        self._function, self._codec, self._report = function, codec, report
+        self._needs_cubin = needs_cubin
+        self._targets: set[int] = set()
+        self._indirect_jumps: list[Line] = []
+        self._unlinked: set[Line] = set()  # their words wait for the linker
+        self._encoded = {
+            entry.line: self._encode(entry, entry.address)
             for entry in function.entries
-            if entry.address is not None and (word := entry.word) is not None
-        ],
-    )
+            if entry.address is not None
+        }
+        # The words as they were, by their addresses.
+        self._old = {
+            entry.address: word
+            for entry in function.entries
+            if entry.address is not None
+            and (word := entry.word or ((found := self._encoded[entry.line]) and found.word))
+        }
+        last = max(self._old, default=0)
+        self._span = range(min(self._old, default=0), last + 2 * WORD_BYTES, WORD_BYTES)
+
+    def lines(self) -> Iterator[tuple[Line, Prepared]]:
+        entries = self._function.entries
+        prepared = [self._prepare(entry) for entry in entries]
+        self._refuse_lost_references()
+        waiting = sorted(self._targets, reverse=True)
+        for entry, found in zip(entries, prepared, strict=True):
+            labels = []
+            while waiting and entry.address is not None and waiting[-1] <= entry.address:
+                labels.append(_label(waiting.pop()))
+            yield entry.line, found._replace(labels=tuple(labels))
+        for address in reversed(waiting):
+            yield entries[-1].line._replace(text=f"{_label(address)}:"), Prepared()
+
+    def _encode(self, entry: Entry, address: int) -> Plain | None:
+        """The word at its old address, with any label that it names; None if it is not plain."""
+        text, old = entry.line.text.strip(), entry.word
+        try:
+            syntax = parse_instruction(text)
+            is_as_printed = not (syntax.control or syntax.hidden_bits or "NAN(" in text.upper())
+            if old is not None and not syntax.control:
+                syntax = syntax._replace(control=Control.from_word(old))
+            word = self._codec.encode_syntax(syntax, address, symbols=self._function.labels)
+        except InstructionError:
+            return self._with_symbol(entry, address)
+        if old is not None and is_as_printed and (word == old or self._read_alike(word, old)):
+            word = old
+        elif _lacks_payload(syntax):
+            self._report.warning(entry.line, _NO_PAYLOAD)
+        label = next((each.text for each in syntax.operands if each.kind == "label"), None)
+        if label and self._codec.target_of(word, address) is None:
+            return None
+        return Plain(word, syntax.control is not None, label)
+
+    def _read_alike(self, word: int, old: int) -> bool:
+        try:
+            return self._codec.text(word) == self._codec.text(old)
+        except InstructionError:
+            return False
+
+    def _with_symbol(self, entry: Entry, address: int) -> Plain | None:
+        """The old word, if the line is as it was printed, but names a symbol that is not here."""
+        parts = _SYMBOL.split(entry.line.text)
+        if len(parts) == 1:
+            return None
+        if entry.word is None:
+            message = "this symbol's address is not in the text: use -hex, or `disasm` instead"
+            self._report.error(entry.line, message)
+            return Plain(0, True)
+        shape = _ANY_OFFSET.join(re.escape(_squeeze(part).removesuffix("+")) for part in parts[:4])
+        try:
+            is_unedited = re.fullmatch(shape, _squeeze(self._codec.text(entry.word, address)))
+        except InstructionError:
+            return None
+        named = (symbol[2:-1].strip() for symbol in _SYMBOL.findall(entry.line.text))
+        if not is_unedited or any(name.lower() in self._labels_in_any_case for name in named):
+            return None
+        message = "this symbol is not in the pasted text, so its address is not filled in"
+        (self._report.error if self._needs_cubin else self._report.warning)(entry.line, message)
+        self._unlinked.add(entry.line)
+        return Plain(entry.word, True)
+
+    @cached_property
+    def _labels_in_any_case(self) -> set[str]:
+        return {label.lower() for label in self._function.labels}
+
+    @cached_property
+    def _references(self) -> References:
+        """They count from the function's start, so a paste from its middle leaves them alone."""
+        old, nop = self._old, self._codec.encode("NOP")
+        if self._span.start:
+            return References()
+        if len(self._span) > _MOST_SPARSE * (len(old) + 1):
+            return References(obstacles=["too little of the function is pasted"])
+        words = [old.get(address, nop) for address in self._span[:-1]]
+        candidates = [a // WORD_BYTES for a in old if may_hold_address(old[a], self._codec)]
+        return find_references(words, candidates, self._codec)
+
+    def _prepare(self, entry: Entry) -> Prepared:
+        if entry.address is None:
+            return Prepared()
+        found = self._encoded[entry.line]
+        if found is None:
+            return Prepared(control=None if entry.word is None else Control.from_word(entry.word))
+        if entry.line not in self._unlinked:
+            found = self._with_reference(found, entry.line, entry.address)
+        return Prepared(action=found)
+
+    def _with_reference(self, found: Plain, line: Line, address: int) -> Plain:
+        index, references, codec = address // WORD_BYTES, self._references, self._codec
+        old = self._old.get(address, found.word)
+        target = codec.target_of(found.word, address)
+        is_same_kind = codec.mnemonic_of(found.word) == codec.mnemonic_of(old)
+        if is_same_kind and index in self._based:
+            if index in (*references.indirect_branches, *references.indirect_calls):
+                self._indirect_jumps.append(line)
+            return found._replace(target=START if target == 0 else found.target or target)
+        if found.target:  # new lines may stand below that label
+            return found
+        if is_same_kind and references.return_addresses.get(index) == immediate_of(found.word):
+            found, target = found._replace(is_relative=False), references.return_addresses[index]
+        if target is None or target not in self._span:  # outside the paste, it keeps its distance
+            return found
+        self._targets.add(target)
+        return found._replace(target=_label(target))
+
+    @cached_property
+    def _based(self) -> set[int]:
+        return set(self._references.based)
+
+    @cached_property
+    def _has_moved(self) -> bool:
+        address = self._span.start
+        for entry in self._function.entries:
+            if entry.address not in (None, address):
+                return True
+            is_directive = outline(entry.line.text).keyword not in (None, ".raw")
+            address += 0 if entry.label or is_directive else WORD_BYTES
+        return False
+
+    def _refuse_lost_references(self) -> None:
+        for line in self._indirect_jumps if self._has_moved or self._needs_cubin else ():
+            message = "the table of this jump is not in the pasted text: use `disasm` instead"
+            self._report.error(line, message)
+        for obstacle in self._references.obstacles if self._has_moved and self._needs_cubin else ():
+            message = f"instructions were moved, and this cannot follow: {obstacle}"
+            self._report.error(self._function.line, message)
 
 
-def unedited_text(text: str, word: int, address: int, codec: Codec) -> str | None:
-    """The word's lossless line, if the text still says what the word does."""
-    try:
-        instruction = codec.decode(word, address)
-    except InstructionError:
-        return None
-    parts = [
-        re.escape(_squeeze(part).removesuffix("+")) for part in SYMBOLIC_OPERAND.split(text)[:4]
-    ]
-    is_same = re.fullmatch(_ANY_OFFSET.join(parts), _squeeze(instruction.text))
-    return str(instruction) if is_same else None
+def _directive(keyword: str, name: str) -> Directive:
+    return Directive(keyword, 0, [Argument("NAME", name, 0)], {})
+
+
+def _lacks_payload(syntax: InstructionSyntax) -> bool:
+    return any(each.kind == "float" and each.text.endswith("NAN") for each in syntax.operands)
 
 
 def _squeeze(text: str) -> str:
     return "".join(text.lower().replace(";", "").split())
 
 
-def with_addresses(text: str, labels: Mapping[str, int]) -> str:
-    def number(match: re.Match[str]) -> str:
-        address = labels.get(match[0][2:-1].strip().lower())
-        return match[0] if address is None else hex(address)
-
-    return terminal("REFERENCE").sub(number, text)
-
-
-def read_functions(
-    lines: Sequence[Line], wanted: str | None, report: Report
-) -> tuple[str | None, list[PastedFunction]]:
-    """The functions for one target: the wanted one, or else the first that we have tables for."""
-    by_arch = _read_all(lines, report)
-    known = [name for name in by_arch if name in TARGETS]
-    tables = TARGETS[wanted].tables if wanted in TARGETS else None
-    fitting = [name for name in known if name and TARGETS[name].tables == tables]
-    arch = wanted if wanted in fitting else next(iter([*fitting, *known, *by_arch]))
-    if arch is not None and arch not in TARGETS:
-        report.error(lines[0], f"the text is for {arch}, and the targets are {', '.join(TARGETS)}")
-        report.raise_errors()
-    for function in by_arch[arch]:
-        _place(function, report)
-    return arch, by_arch[arch]
-
-
-def _read_all(lines: Sequence[Line], report: Report) -> dict[str | None, list[PastedFunction]]:
-    """By target. What stands before the first mention of one belongs to that one."""
-    functions: list[PastedFunction] = []
-    by_arch: dict[str | None, list[PastedFunction]] = {}
-    is_code = True
-    for line in lines:
-        if found := _ARCH.match(line.text) or (None if by_arch else _OLD_ARCH.match(line.text)):
-            functions = by_arch.setdefault(f"sm_{found[1].lower()}", [] if by_arch else functions)
-        elif found := _FUNCTION.match(line.text):
-            functions.append(PastedFunction(found[1], line))
-            is_code = True
-        elif _SECTION.match(line.text):
-            is_code = False
-        elif not is_code or _DECORATION.match(line.text):
-            pass
-        elif len(line.text) > MAX_LINE_LENGTH:
-            report.error(line, f"a pasted line may have {MAX_LINE_LENGTH} characters")
-        elif functions or line.text.strip():
-            if not functions:
-                functions.append(PastedFunction(None, line))
-            _add_line(functions[-1], line)
-    return by_arch or {None: functions}
-
-
-def _add_line(function: PastedFunction, line: Line) -> None:
-    halves = [int(half, 16) for half in _ENCODING.findall(line.original)]
-    if line.text.strip():
-        address = _ADDRESS.match(line.original)
-        text = _ANNOTATION.sub(lambda match: " " * len(match[0]), line.text)
-        entry = Entry(line._replace(text=text), halves=halves)
-        entry.address = int(address[1], 16) if address else None
-        function.entries.append(entry)
-    elif len(halves) == 1 and line.original.lstrip().startswith("/*"):
-        # A line inserted between the two halves of a word must not take the second.
-        waiting = next((e for e in reversed(function.entries[-50:]) if e.halves), None)
-        if waiting and len(waiting.halves) == 1:
-            waiting.halves += halves
-
-
-def _place(function: PastedFunction, report: Report) -> None:
-    """Give an address to each word that lost its own, and to each label."""
-    following, waiting = 0, []
-    for entry in function.entries:
-        if label := LABEL_LINE.match(entry.line.text):
-            waiting.append(label[1].lower())
-        elif entry.halves:
-            entry.address = following if entry.address is None else entry.address
-            if entry.word is None or entry.address % WORD_BYTES or entry.address > MAX_ADDRESS:
-                report.error(
-                    entry.line,
-                    "a pasted word needs both its encoding comments, and an address that is "
-                    f"a multiple of {WORD_BYTES} up to {MAX_ADDRESS:#x}",
-                )
-                entry.address = None
-                continue
-            function.labels |= dict.fromkeys(waiting, entry.address)
-            following, waiting = entry.address + WORD_BYTES, []
-    function.labels |= dict.fromkeys(waiting, following)
+def _label(address: int) -> str:
+    return f".L_pasted_{address:04x}"

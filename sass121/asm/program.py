@@ -1,21 +1,18 @@
 """Source text to a cubin."""
 
-from dataclasses import dataclass, field, replace
+from dataclasses import replace
+from types import MappingProxyType
 from typing import TYPE_CHECKING, NamedTuple
 
-from sass121.asm.collector import collector_paused
-from sass121.asm.draft import Draft
-from sass121.asm.encoding import Encoder
-from sass121.asm.header import Preamble, read_preamble, starts_listing
-from sass121.asm.listing.assembly import finish_listing
+from sass121.asm.control_bits import Settler
+from sass121.asm.draft import Draft, NamedRegister
+from sass121.asm.language.definitions import Defines
 from sass121.asm.parameters import Declared
-from sass121.asm.pasted import is_pasted
-from sass121.asm.pasted_source import plain_lines
-from sass121.asm.report import Report
+from sass121.asm.reading import Reading, read_functions
 from sass121.asm.resources import as_function, measure, with_trailer
-from sass121.bits import WORD_BYTES, pack_words
+from sass121.bits import pack_words
 from sass121.codec import get_codec
-from sass121.cubin import Cubin, Function, read_cubin
+from sass121.cubin import Cubin, Function
 from sass121.cubin.elf import printable
 from sass121.cubin.writer import write_cubin
 from sass121.errors import Diagnostic
@@ -25,19 +22,24 @@ from sass121.syntax.source import Line, split_lines
 if TYPE_CHECKING:
     from sass121.hazards import Measured
 
+NO_DEFINES: Defines = MappingProxyType({})
+
 
 class Program(NamedTuple):
+    """The mappings go by the name of a function."""
+
     target: Target
     cubin: bytes
     functions: list[Function]
-    positions: dict[str, list[Line]]  # by function, the line of each instruction that was written
-    parameters: dict[str, list[Declared]]  # by function, with their names and types
+    positions: dict[str, list[Line]]  # the line of each instruction that was written
+    parameters: dict[str, list[Declared]]  # with their names and types
+    labels: dict[str, dict[str, int]]  # to their addresses; a local label ends in `$` and a count
+    names: dict[str, list[NamedRegister]]
     warnings: list[Diagnostic]
     format: str  # the kind of file that a listing was made from
     is_fragment: bool  # bare instructions, which may run off their end
 
 
-@collector_paused()
 def build(
     source: str,
     arch: str | None = None,
@@ -49,6 +51,7 @@ def build(
     keep_mercury: bool | None = None,
     default_arch: str = DEFAULT_ARCH,
     latencies: "Measured | None" = None,
+    defines: Defines = NO_DEFINES,
 ) -> Program:
     """Assemble a source, a listing, or text pasted from cuobjdump or nvdisasm.
 
@@ -56,108 +59,77 @@ def build(
     matter, so instructions outside any `.kernel` get nothing appended and need no EXIT.
     `default_arch` is the target when neither `arch` nor the source gives one.
     """
-    report = Report()
     lines = split_lines(source, name)
-    if is_paste := not starts_listing(lines) and is_pasted(source):
-        lines = plain_lines(lines, arch, default_arch, report, needs_cubin=not fragment)
-    preamble = read_preamble(lines, arch, default_arch, report)
-    assembly = _Assembly(preamble, report, checked)
-    if preamble.is_listing:
-        cubin = assembly.from_listing(lines, fragment, keep_mercury)
+    reading = read_functions(lines, arch, default_arch, defines, needs_cubin=not fragment)
+    target, drafts, report = reading.target, reading.drafts, reading.report
+    cubin, by_section, changed = None, {}, {draft.name for draft in drafts}
+    if reading.listing_format is None:
+        is_fragment = fragment and (reading.is_paste or not any(d.is_declared for d in drafts))
+        for fault in (fault for draft in drafts for fault in draft.faults if checked):
+            report.add(fault)
     else:
-        cubin = assembly.from_source(lines, fragment, is_paste)
-    cubin = assembly.settle_control_bits(cubin, check, latencies)
+        from sass121.asm.listing.assembly import finish_listing
+
+        cubin, by_section, changed = finish_listing(
+            drafts, reading.rest, target, report, checked, keep_mercury
+        )
+        is_fragment = cubin is None and reading.listing_format != "cubin"
+        if not (cubin or fragment or is_fragment):
+            report.error(lines[-1], "the listing has no .elf part, so it cannot become a cubin")
+    settler = Settler(target, report, is_fragment, check, checked, latencies)
+    if cubin:
+        data, functions = _settled_in_place(cubin, by_section, changed, settler)
+    else:
+        functions = _settled_functions(reading, settler)
+        data = write_cubin(functions, target)
     report.raise_errors()
-    drafts = {printable(draft.name): draft for draft in assembly.drafts.values()}
+    named = {printable(draft.name): draft for draft in drafts}
     return Program(
-        target=preamble.target,
-        cubin=cubin.data,
-        functions=cubin.functions,
-        positions={name: draft.lines for name, draft in drafts.items()},
-        parameters={name: draft.parameters for name, draft in drafts.items()},
+        target=target,
+        cubin=data,
+        functions=functions,
+        positions={name: draft.lines for name, draft in named.items()},
+        parameters={name: draft.parameters for name, draft in named.items()},
+        labels={name: draft.labels for name, draft in named.items()},
+        names={name: draft.names for name, draft in named.items()},
         warnings=report.warnings,
-        format=preamble.format,
-        is_fragment=assembly.is_fragment,
+        format=reading.listing_format or "cubin",
+        is_fragment=is_fragment,
     )
 
 
-@dataclass
-class _Assembly:
-    preamble: Preamble
-    report: Report
-    checked: bool
-    is_fragment: bool = False
-    drafts: dict[int, Draft] = field(default_factory=dict)  # by section
-    changed: set[str] = field(default_factory=set)  # all but a listing's unedited functions
+def _settled_functions(reading: Reading, settler: Settler) -> list[Function]:
+    """The functions of a cubin that is made from nothing."""
+    target, report = reading.target, reading.report
+    for draft in reading.drafts:
+        if not draft.words and not report.errors:
+            report.error(draft.line, f"kernel {printable(draft.name)} has no instructions")
+    if not reading.drafts and not report.errors:
+        report.error(reading.first, "the source has no instructions")
+    report.raise_errors()
+    codec, functions = get_codec(target.name), []
+    for draft in reading.drafts:
+        function = as_function(draft, target, measure(draft.words, codec))
+        code = pack_words(settler.settle(draft, function))
+        if not (settler.is_fragment or reading.listing_format):
+            code = with_trailer(code, codec)
+        functions.append(replace(function, code=code))
+    return functions
 
-    def from_source(self, lines: list[Line], fragment: bool, is_paste: bool) -> Cubin:
-        if not is_paste:
-            from sass121.asm.language import expand
 
-            lines = expand(lines, self.preamble.target)
-        drafts = Encoder(self.preamble.target, self.report).read(lines)
-        self.is_fragment = fragment and (is_paste or not any(d.is_declared for d in drafts))
-        self._note_changes(drafts, {draft.name for draft in drafts})
-        return self._from_nothing(drafts, needs_trailer=not self.is_fragment)
+def _settled_in_place(
+    cubin: Cubin, drafts: dict[int, Draft], changed: set[str], settler: Settler
+) -> tuple[bytes, list[Function]]:
+    """A listing's cubin with the control bits of its edited functions.
 
-    def from_listing(self, lines: list[Line], fragment: bool, keep_mercury: bool | None) -> Cubin:
-        preamble, report = self.preamble, self.report
-        encoder = Encoder(preamble.target, report, is_listing=True)
-        drafts = encoder.read(lines[preamble.line.number :])
-        rest = lines[encoder.stopped_at.number - 1 :] if encoder.stopped_at else []
-        cubin, self.drafts, self.changed = finish_listing(
-            drafts, rest, preamble.target, report, self.checked, keep_mercury
-        )
-        if cubin is not None:
-            return cubin
-        self.is_fragment = preamble.format != "cubin"
-        if not (fragment or self.is_fragment):
-            report.error(lines[-1], "the listing has no .elf part, so it cannot become a cubin")
-        return self._from_nothing(drafts, needs_trailer=False)
-
-    def settle_control_bits(self, cubin: Cubin, check: bool, latencies: "Measured | None") -> Cubin:
-        """Schedule the instructions that have no prefix, and check the functions that changed."""
-        data = None
-        functions = dict(zip(cubin.index.parts, cubin.functions, strict=True))
-        for number, draft in self.drafts.items():
-            if not (draft.unscheduled or (check and draft.name in self.changed)):
-                continue
-            from sass121 import hazards
-
-            code = hazards.Code.of(functions[number], cubin.target, self.is_fragment)
-            code = code._replace(words=draft.words)
-            if draft.unscheduled:
-                keep = set(range(len(draft.words))).difference(draft.unscheduled)
-                code = code._replace(words=hazards.schedule(code, keep, latencies))
-                data = data or bytearray(cubin.data)
-                start = cubin.elf.sections[number].offset
-                data[start : start + draft.size] = pack_words(code.words)
-            for finding in hazards.check(code, latencies) if check else ():
-                index = finding.address // WORD_BYTES
-                line = draft.lines[index] if index < len(draft.lines) else draft.line
-                is_allowed = not self.checked and finding.kind == "misaligned"
-                severity = "warning" if is_allowed else finding.severity
-                self.report.add(line.error(finding.message, 0, severity))
-        return cubin if data is None else read_cubin(bytes(data))
-
-    def _note_changes(self, drafts: list[Draft], changed: set[str]) -> None:
-        self.changed = changed
-        for draft in drafts:
-            for fault in draft.faults if self.checked and draft.name in changed else ():
-                self.report.add(fault)
-
-    def _from_nothing(self, drafts: list[Draft], needs_trailer: bool) -> Cubin:
-        target, report = self.preamble.target, self.report
-        for draft in drafts:
-            if not draft.words and not report.errors:
-                report.error(draft.line, f"kernel {printable(draft.name)} has no instructions")
-        if not drafts and not report.errors:
-            report.error(self.preamble.line, "the source has no instructions")
-        report.raise_errors()
-        codec = get_codec(target.name)
-        functions = [as_function(draft, target, measure(draft.words, codec)) for draft in drafts]
-        if needs_trailer:
-            functions = [replace(f, code=with_trailer(f.code, codec)) for f in functions]
-        cubin = read_cubin(write_cubin(functions, target))
-        self.drafts = dict(zip(cubin.index.parts, drafts, strict=True))
-        return cubin
+    Only the finished file says where their jump tables lead, and what the linker will change.
+    """
+    data = bytearray(cubin.data) if changed else cubin.data
+    functions = dict(zip(cubin.index.parts, cubin.functions, strict=True))
+    for number, draft in drafts.items():
+        if draft.name in changed and isinstance(data, bytearray):
+            code = pack_words(settler.settle(draft, functions[number]))
+            functions[number] = replace(functions[number], code=code)
+            start = cubin.elf.sections[number].offset
+            data[start : start + draft.size] = code
+    return bytes(data), list(functions.values())

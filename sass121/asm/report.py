@@ -1,47 +1,63 @@
 """The errors and warnings of one run."""
 
+from typing import NamedTuple
+
 from sass121.errors import Diagnostic, InstructionError, SassError, SourceError
 from sass121.syntax.source import Line
 
 MAX_ERRORS = 1000
 
 
-class Report:
-    def __init__(self) -> None:
-        self.errors: list[Diagnostic] = []
-        self.warnings: list[Diagnostic] = []
+class Origin(NamedTuple):
+    """Where a statement comes from."""
 
-    def add(self, diagnostic: Diagnostic) -> None:
+    line: Line
+    call: Diagnostic | None = None  # a note on the outermost macro call that led here
+
+
+class Report:
+    """Each diagnostic is kept once, however often its line is expanded."""
+
+    def __init__(self) -> None:
+        self.errors: dict[tuple[Diagnostic, ...], None] = {}  # each with its note, if it has one
+        self._warnings: dict[Diagnostic, None] = {}
+
+    @property
+    def warnings(self) -> list[Diagnostic]:
+        return list(self._warnings)
+
+    def add(self, diagnostic: Diagnostic, note: Diagnostic | None = None) -> None:
         if diagnostic.severity != "error":
-            self.warnings.append(diagnostic)
+            self._warnings[diagnostic] = None
         elif len(self.errors) < MAX_ERRORS:
-            self.errors.append(diagnostic)
+            is_elsewhere = note is not None and note[:2] != diagnostic[:2]
+            self.errors[(diagnostic, note) if note and is_elsewhere else (diagnostic,)] = None
         else:
             last = diagnostic._replace(message=f"stopping at the limit of {MAX_ERRORS} errors")
-            raise SourceError([*_in_order(self.errors), last])
+            raise SourceError([*self._in_order(), last])
 
-    def error(self, line: Line, message: str, offset: int = 0) -> None:
-        self.add(line.error(message, offset))
+    def error(self, place: Line | Origin, message: str, offset: int = 0) -> None:
+        line, call = place if isinstance(place, Origin) else (place, None)
+        self.add(line.error(message, offset), call)
 
-    def warning(self, line: Line, message: str, offset: int = 0) -> None:
+    def warning(self, place: Line | Origin, message: str, offset: int = 0) -> None:
+        line = place.line if isinstance(place, Origin) else place
         self.add(line.error(message, offset, "warning"))
 
-    def refusal(self, line: Line, error: SassError, start: int = 0) -> None:
-        """`start` is where in the line the text begins that the error's offset counts into."""
+    def refusal(self, place: Line | Origin, error: SassError) -> None:
         if isinstance(error, SourceError):
             raise error
-        offset = error.offset if isinstance(error, InstructionError) else 0
-        self.error(line, str(error), start + offset)
+        self.error(place, str(error), error.offset if isinstance(error, InstructionError) else 0)
 
-    def last_refusal(self, line: Line, error: SassError) -> SourceError:
+    def last_refusal(self, place: Line | Origin, error: SassError) -> SourceError:
         """All the errors so far, for one after which nothing more can be done."""
-        self.refusal(line, error)
-        return SourceError(_in_order(self.errors))
+        self.refusal(place, error)
+        return SourceError(self._in_order())
 
     def raise_errors(self) -> None:
         if self.errors:
-            raise SourceError(_in_order(self.errors))
+            raise SourceError(self._in_order())
 
-
-def _in_order(diagnostics: list[Diagnostic]) -> list[Diagnostic]:
-    return sorted(dict.fromkeys(diagnostics), key=lambda d: (d.file, d.line, d.column))
+    def _in_order(self) -> list[Diagnostic]:
+        groups = sorted(self.errors, key=lambda group: group[0][:3])
+        return [diagnostic for group in groups for diagnostic in group]

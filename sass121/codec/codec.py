@@ -86,10 +86,11 @@ class Codec:
         address: int = 0,
         checked: bool = True,
         offsets: Offsets | None = None,
+        symbols: Mapping[str, int] | None = None,
     ) -> int:
         """Encode a parsed instruction. A refusal gets its advice and place only with `offsets`."""
         try:
-            word, form = self.encoder.encode(syntax.head, syntax.operands, address, None)
+            word, form = self.encoder.encode(syntax.head, syntax.operands, address, symbols)
             if checked and (fault := self._operand_fault(form, word, address)[0]):
                 raise fault
         except (OperandError, NoFormError) as error:

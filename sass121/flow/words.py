@@ -46,11 +46,13 @@ def graph_of_words(
     jumps: Mapping[int, Sequence[int]] = MappingProxyType({}),
     relocated: Collection[int] = (),
     steps: Sequence[Step] | None = None,
+    loaded: Collection[int] = (),
 ) -> Graph:
     """Word n is at address 16 n, and the arguments hold addresses.
 
     `jumps` has the jump tables, and `relocated` the instructions that the linker will change.
     `steps` replaces those of the words: it saves decoding, and may hold named registers.
+    `loaded` are addresses that the code is known to put into registers.
     """
     if steps is None:
         steps = [step_of_word(plain(word), codec) for word in words]
@@ -77,6 +79,7 @@ def graph_of_words(
             strays[index] = targets[known[index].index(OUTSIDE)]
     starts = [address // WORD_BYTES for address in entries if address in places]
     taken = set() if relocated else set(_loaded_returns(words, steps, codec))
+    taken.update(address // WORD_BYTES for address in loaded)
     graph = Graph(steps, known, starts, taken)
     graph.stray_targets = strays
     return graph

@@ -7,7 +7,6 @@ from pathlib import PurePath
 from typing import NamedTuple
 
 from sass121.asm import build
-from sass121.asm.pasted import is_pasted, read_pasted
 from sass121.bits import WORD_BYTES, format_word, is_word, parse_word
 from sass121.codec import get_codec
 from sass121.cubin import is_binary, load
@@ -17,6 +16,8 @@ from sass121.golden.probes import compile_probes
 from sass121.golden.words import FORMAT, read_cases
 from sass121.isa.control import Control
 from sass121.isa.targets import DEFAULT_ARCH
+from sass121.syntax.pasted import is_pasted, read_paste
+from sass121.syntax.source import split_lines
 from sass121.toolkit.compilers import compile_cuda, compile_ptx
 from sass121.toolkit.nvdisasm import disassemble_words
 from sass121.toolkit.programs import program_version
@@ -58,12 +59,11 @@ def _batches(data: bytes, name: str, arch: str | None) -> list[Batch]:
     if compiled := _compile(text, name, arch):
         origin = f"{file}, compiled by ptxas {program_version('ptxas')}"
         return _binary_batches(compiled, name, None, origin)
-    if is_pasted(text):
-        paste = read_pasted(text, name)
-        words = [instruction.word for instruction in paste.instructions]
-        return [Batch(paste.arch or arch or DEFAULT_ARCH, words, file)]
     if lists_words(text):
         return _listed_batches(text, name, arch or DEFAULT_ARCH, file)
+    if is_pasted(lines := split_lines(text, name)) and (paste := read_paste(lines, arch)).has_words:
+        words = [word for f in paste.functions for entry in f.entries if (word := entry.word)]
+        return [Batch(paste.arch or arch or DEFAULT_ARCH, words, file)]
     program = build(text, arch, name=name, check=False)
     words = [w for f in program.functions for w in f.words[: len(program.positions[f.name])]]
     return [Batch(program.target.name, words, f"{file}, assembled by sass121")]

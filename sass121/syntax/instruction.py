@@ -16,7 +16,7 @@ from sass121.syntax.tree import HeadSyntax, InstructionSyntax, Offsets, OperandS
 MAX_INSTRUCTION_LENGTH = 1000
 
 _PIECES = re.compile(r" *(\[[^\]]*\])? *((?:@\S+ +)?[\w.]+)(?: +([^{; ][^{;]*))? *;? *")
-_MAX_SET_MEMBER = 63
+MAX_SET_MEMBER = 63
 _EXPECTED = {
     "COMMA": "','",
     "INTEGER": "an operand",
@@ -45,7 +45,7 @@ class _Builder(Transformer[Token, Any]):
         return InstructionSyntax(control, head, flat, hidden_bits or ())
 
     def control(self, token: Token) -> Control:
-        return _control(token)
+        return read_control(token)
 
     def head(self, guard: OperandSyntax | None, name: Token) -> HeadSyntax:
         mnemonic, *modifiers = name.upper().split(".")
@@ -107,26 +107,30 @@ class _Builder(Transformer[Token, Any]):
     def members(self, *tokens: Token) -> OperandSyntax:
         mask = 0
         for token in tokens:
-            if not 0 <= _integer(token) <= _MAX_SET_MEMBER:
+            if not 0 <= _integer(token) <= MAX_SET_MEMBER:
                 raise InstructionError(f"{token} is not a scoreboard", token.start_pos or 0)
             mask |= 1 << _integer(token)
         return OperandSyntax("set", f"{{{','.join(tokens)}}}", mask)
 
     def hidden_bits(self, token: Token) -> tuple[tuple[BitField, int], ...]:
-        settings = []
-        for bits, digits in re.findall(r"([0-9:]+)\s*=\s*(\w+)", token):
-            try:
-                field, value = BitField.parse(bits), int(digits, 16)
-            except SassError as error:
-                raise InstructionError(str(error), token.start_pos or 0) from None
-            if value >> field.width:
-                message = f"{digits} does not fit in bits {field}"
-                raise InstructionError(message, token.start_pos or 0)
-            settings.append((field, value))
-        return tuple(settings)
+        return read_hidden_bits(token)
 
 
-def _control(token: Token) -> Control:
+def read_hidden_bits(token: Token) -> tuple[tuple[BitField, int], ...]:
+    settings = []
+    for bits, digits in re.findall(r"([0-9:]+)\s*=\s*(\w+)", token):
+        try:
+            field, value = BitField.parse(bits), int(digits, 16)
+        except SassError as error:
+            raise InstructionError(str(error), token.start_pos or 0) from None
+        if value >> field.width:
+            message = f"{digits} does not fit in bits {field}"
+            raise InstructionError(message, token.start_pos or 0)
+        settings.append((field, value))
+    return tuple(settings)
+
+
+def read_control(token: Token) -> Control:
     def refuse(message: str) -> InstructionError:
         return InstructionError(f"{message} in the control prefix {token}", token.start_pos or 0)
 
@@ -219,6 +223,11 @@ def _parse_operand(text: str) -> tuple[OperandSyntax, ...]:
     """What stands between two commas: one operand, or two with a space between them."""
     terms: tuple[OperandSyntax, ...] = _parse(text, "operand")
     return terms
+
+
+@cache
+def register_pattern() -> re.Pattern[str]:
+    return re.compile(_parser().get_terminal("REGISTER").pattern.to_regexp())
 
 
 def parse_term(text: str) -> OperandSyntax:

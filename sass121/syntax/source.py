@@ -1,7 +1,7 @@
-"""Source text as lines, and a line as labels with a directive or an instruction.
+"""Source text as lines, and the directives that take plain values.
 
-Lark takes a tenth of a millisecond a line. So lines are cut into tokens with the grammar's own
-terminals, and Lark parses each distinct sequence of token types once.
+Lark takes a tenth of a millisecond a line, and a listing has many directives. So they are cut into
+tokens with the grammar's own terminals, and Lark parses each distinct sequence of token types once.
 """
 
 import re
@@ -63,27 +63,11 @@ class Line(NamedTuple):
         return found if found >= 0 else len(original) - len(original.lstrip())
 
 
-class Token(NamedTuple):
-    text: str
-    offset: int
-
-
-class Statement(NamedTuple):
-    labels: tuple[Token, ...]
-    directive: Directive | None
-    instruction: Token | None
-    mark: str | None
-
-
 class _Shape(NamedTuple):
-    """Which of a line's tokens play which part, by their positions."""
+    """Which of a directive's tokens play which part, by their positions."""
 
-    labels: list[int]
-    directive: int | None
     arguments: list[int]
     keys: list[int]
-    instruction: int | None
-    mark: int | None
 
 
 def split_lines(text: str, file: str) -> list[Line]:
@@ -106,45 +90,40 @@ def split_lines(text: str, file: str) -> list[Line]:
     return lines
 
 
-def parse_statement(text: str) -> Statement:
-    """Raises InstructionError, whose offset counts into `text`."""
-    tokens = _tokens(text)
+def parse_directive(text: str, start: int = 0) -> Directive:
+    """The directive from `start` on. Raises InstructionError, whose offset counts into `text`."""
+    first, rest = _lexers()
+    head = first.match(text, start)
+    if head is None:
+        raise InstructionError("expected a directive", start)
+    tokens = [head, *islice(rest.finditer(text.rstrip(" \t"), head.end()), MAX_TOKENS)]
     if len(tokens) > MAX_TOKENS:
-        raise InstructionError(f"the line has more than the limit of {MAX_TOKENS} tokens")
-    kinds = tuple([token.lastgroup or "" for token in tokens])
-    shape = _shape(kinds)
+        raise too_many_tokens()
+    shape = _shape(tuple([token.lastgroup or "" for token in tokens]))
     if isinstance(shape, int):
-        raise _unexpected(text, tokens, shape)
-    directive = instruction = None
-    if shape.directive is not None:
-        directive = _directive(tokens, shape, tokens[shape.directive])
-    elif shape.instruction is not None:
-        instruction = _token(tokens[shape.instruction])
-        if not instruction.text.isascii():
-            position = next(n for n, c in enumerate(instruction.text) if not c.isascii())
-            raise _stray_character(text, instruction.offset + position)
-    labels = [_token(tokens[n]) for n in shape.labels]
-    return Statement(
-        tuple([Token(label[:-1], offset) for label, offset in labels]),
-        directive,
-        instruction,
-        None if shape.mark is None else tokens[shape.mark]["NAME"],
-    )
+        found = tokens[shape] if shape < len(tokens) else None
+        raise unexpected(text, found.start(found.lastgroup or 0) if found else len(text))
+    return _directive(tokens, shape, head)
 
 
-def lone_token(text: str) -> tuple[str | None, str]:
-    """The type and text of a line's only token, or None and "": a shortcut for most lines."""
-    token = _lexers()[0].match(text)
-    if token and token.end() == len(text) and text.isascii() and (kind := token.lastgroup):
-        return kind, token[kind]
-    return None, ""
+def count_tokens(text: str) -> int:
+    return len(_PIECE.findall(text))
 
 
-def parse_directive(text: str) -> Directive:
-    directive = parse_statement(text).directive
-    if directive is None:
-        raise InstructionError("expected a directive")
-    return directive
+def too_many_tokens() -> InstructionError:
+    return InstructionError(f"the line has more than the limit of {MAX_TOKENS} tokens")
+
+
+def unexpected(text: str, offset: int) -> InstructionError:
+    """The refusal of a line that the grammar allows up to `offset`."""
+    rest = text[offset:].split(None, 1)
+    if not rest:
+        return InstructionError("something is missing here", len(text.rstrip()))
+    character = text[offset]
+    if character.isascii() and character.isprintable():
+        return InstructionError(f"unexpected {rest[0][:40]!r}", offset)
+    name = unicodedata.name(character, "a control character")
+    return InstructionError(f"unexpected character U+{ord(character):04X} ({name})", offset)
 
 
 @cache
@@ -155,7 +134,7 @@ def terminal(name: str) -> re.Pattern[str]:
 
 @cache
 def _parser() -> lark.Lark:
-    return load_parser("source.lark", ["line"])
+    return load_parser("directive.lark", ["directive"])
 
 
 def _without_comments(text: str, file: str, originals: list[str]) -> list[str]:
@@ -182,38 +161,19 @@ def _without_comments(text: str, file: str, originals: list[str]) -> list[str]:
 
 @cache
 def _lexers() -> tuple[re.Pattern[str], re.Pattern[str]]:
-    """One for the start of a line, and one for what follows a directive or an instruction."""
-
-    def any_of(*names: str) -> re.Pattern[str]:
-        choices = [f"(?P<{name}>{terminal(name).pattern})" for name in names]
-        return re.compile(rf"[ \t]*+(?:{'|'.join(choices)}|(?P<STRAY>[\s\S]+))")
-
+    """One for a directive's name, and one for its arguments."""
+    names = ("NUMBER", "_COMMA", "STRING", "KEY", "REFERENCE", "NAME")
+    choices = "|".join(f"(?P<{name}>{terminal(name).pattern})" for name in names)
     return (
-        any_of("LABEL", "DIRECTIVE", "INSTRUCTION"),
-        any_of("NUMBER", "_COMMA", "STRING", "KEY", "REFERENCE", "_MARK", "NAME"),
-    )
-
-
-def _tokens(text: str) -> list[re.Match[str]]:
-    start, rest = _lexers()
-    text = text.rstrip(" \t")
-    tokens, position = [], 0
-    while token := start.match(text, position):
-        tokens.append(token)
-        position = token.end()
-        if token.lastgroup != "LABEL":
-            break
-    return (
-        tokens
-        if position == len(text)
-        else [*tokens, *islice(rest.finditer(text, position), MAX_TOKENS)]
+        re.compile(rf"[ \t]*+(?P<DIRECTIVE>{terminal('DIRECTIVE').pattern})"),
+        re.compile(rf"[ \t]*+(?:{choices}|(?P<STRAY>[\s\S]+))"),
     )
 
 
 @lru_cache(maxsize=4096)
 def _shape(kinds: tuple[str, ...]) -> _Shape | int:
     """The parts of a line with these token types, or the position at which Lark rejects it."""
-    parser = _parser().parse_interactive(start="line")
+    parser = _parser().parse_interactive(start="directive")
     position = 0
     try:
         for position, kind in enumerate(kinds):
@@ -230,19 +190,7 @@ def _shape(kinds: tuple[str, ...]) -> _Shape | int:
                 parts[node.data, "value" if child.type in _VALUES else child.type].append(
                     int(child)
                 )
-    return _Shape(
-        labels=parts["line", "LABEL"],
-        directive=min(parts["directive", "DIRECTIVE"], default=None),
-        arguments=parts["directive", "value"],
-        keys=parts["option", "KEY"],
-        instruction=min(parts["line", "INSTRUCTION"], default=None),
-        mark=min(parts["mark", "value"], default=None),
-    )
-
-
-def _token(match: re.Match[str]) -> Token:
-    kind = match.lastgroup or ""
-    return Token(match[kind], match.start(kind))
+    return _Shape(parts["directive", "value"], parts["option", "KEY"])
 
 
 def _directive(tokens: list[re.Match[str]], shape: _Shape, head: re.Match[str]) -> Directive:
@@ -264,20 +212,3 @@ def _argument(match: re.Match[str]) -> Argument:
     if kind == "STRING":
         return Argument(kind, unquote(text, offset), offset)
     return Argument(kind, text[2:-1].strip() if kind == "REFERENCE" else text, offset)
-
-
-def _unexpected(text: str, tokens: list[re.Match[str]], position: int) -> InstructionError:
-    if position == len(tokens):
-        return InstructionError("the line ends too soon", len(text))
-    found, offset = _token(tokens[position])
-    if not (found[0].isascii() and found[0].isprintable()):
-        return _stray_character(text, offset)
-    if position and tokens[position - 1].lastgroup == "INSTRUCTION":
-        return InstructionError("text after the semicolon: write one instruction a line", offset)
-    return InstructionError(f"unexpected {found.split()[0][:40]!r}", offset)
-
-
-def _stray_character(text: str, offset: int) -> InstructionError:
-    character = text[offset]
-    name = unicodedata.name(character, "a control character")
-    return InstructionError(f"unexpected character U+{ord(character):04X} ({name})", offset)

@@ -4,8 +4,9 @@ import pytest
 
 from sass121 import SassError, assemble, decode
 from sass121.asm import build
-from sass121.asm.pasted import read_pasted
 from sass121.cubin import read_cubin
+from sass121.syntax.pasted import read_paste
+from sass121.syntax.source import split_lines
 from tests.asm import samples
 from tests.asm.samples import NOP, replace_once
 
@@ -31,9 +32,9 @@ def test_a_whole_dump_gives_the_same_words(program, arch):
     assert {name: f.code for name, f in found.items()} == {
         kernel.name: kernel.code for kernel in read_cubin(samples.calls(arch)).kernels
     }
-    paste = read_pasted(dump(program, arch))
+    paste = read_paste(split_lines(dump(program, arch), "dump"), None)
     assert paste.arch == arch
-    words = [each.word for each in paste.instructions if each.kernel == "calls"]
+    words = [e.word for f in paste.functions if f.name == "calls" for e in f.entries if e.word]
     assert words == original("calls", arch).words
 
 

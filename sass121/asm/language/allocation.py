@@ -1,166 +1,235 @@
 """Giving named registers their numbers."""
 
-from collections.abc import Iterable, Sequence
-from contextlib import suppress
+from collections import defaultdict
+from collections.abc import Iterator
+from functools import cached_property
+from typing import NamedTuple
 
-from sass121.asm.draft import Draft
+from sass121.asm.draft import NamedRegister
+from sass121.asm.drafting import OpenFunction
 from sass121.asm.language.limits import MAX_NAMED_REGISTERS
-from sass121.asm.language.liveness import Cell, Liveness, Step
-from sass121.asm.language.statements import Kernel, Numbers
-from sass121.asm.language.uses import ALLOCATABLE, Use, first_free
-from sass121.asm.language.values import Part, Variable, describe
-from sass121.bits import WORD_BYTES
-from sass121.errors import Diagnostic, SourceError
-from sass121.flow import OUTSIDE
-from sass121.hazards.code import Code
-from sass121.hazards.timed_code import TimedCode
-from sass121.isa.targets import RESERVED_REGISTERS, Target
+from sass121.asm.language.operands import Numbers
+from sass121.asm.language.ranges import Conflicts, Ranges
+from sass121.asm.language.unwritten import report_unwritten
+from sass121.asm.language.uses import allocatable, places
+from sass121.asm.language.values import Variable
+from sass121.flow.registers import ALL_REGISTERS, FILES, FIRST_BIT, WARP_WIDE
+from sass121.isa.control import Control
+from sass121.isa.targets import RESERVED_REGISTERS
 
 # Memory instructions read their registers late, and whatever overwrites one must wait for that.
 # So such a register rests for this many instructions, if there are enough of them.
 _REST = 12
-# A warp has one copy of these, which threads on other paths may be using.
-_WARP_WIDE = ("UR", "UP", "B")
-
-_Conflicts = dict[Variable, set[Variable]]
 
 
-class _Exhausted(Exception):
-    def __init__(self, variable: Variable) -> None:
-        self.variable = variable
+class _Policy(NamedTuple):
+    numbers: range
+    conflicts: Conflicts | None  # None: each name keeps a register of its own
+    borrowed: int = 0  # physical registers that names may take where they are dead
+    lends_to_all: bool = False  # also to names that an instruction reads late
 
 
-def allocate(kernel: Kernel, draft: Draft, uses: Sequence[Use], target: Target) -> Numbers:
-    """`draft` and `uses` come from a trial with stand-ins."""
-    return _Allocation(kernel, draft, uses, target).numbers()
+class _ExhaustedError(Exception):
+    def __init__(self, variable: Variable, numbers: range) -> None:
+        self.variable, self.numbers = variable, numbers
+
+
+def allocate(function: OpenFunction, is_listing: bool) -> Numbers:
+    """The first register of each name, or nothing after an error in the function's report.
+
+    A source's names avoid every physical register that it mentions. In a listing, which mentions
+    nearly all, they may also take one where it is dead.
+    """
+    if function.target.latencies is None:
+        message = f"named registers need a timing model, and {function.target.name} has none"
+        function.report.error(function.draft.line, message)
+        return {}
+    # A listing has a label at every destination, unless it says that one was not found.
+    ranges = Ranges(function, is_listing, to_labels=is_listing and not function.draft.fixed)
+    if not _can_allocate(ranges):
+        return {}
+    report_unwritten(ranges)
+    _report_unseen_calls(ranges)
+    if function.report.errors:
+        return {}
+    try:
+        ranges, numbers = _number(ranges)
+    except _ExhaustedError as error:
+        file, first, last = error.variable.file, error.numbers.start, error.numbers.stop - 1
+        problem = f"all of {file}{first} to {file}{last} are named or hold other values"
+        _error(ranges, error.variable, f"no register is free for {error.variable.name}: {problem}")
+        return {}
+    function.draft.names = [
+        NamedRegister(variable.name, variable.file, numbers[variable], variable.width, indices)
+        for variable, indices in ranges.extents().items()
+    ]
+    return numbers
+
+
+def _number(ranges: Ranges) -> tuple[Ranges, Numbers]:
+    """A branch with no known destination may go anywhere, which leaves little to share."""
+    try:
+        return ranges, _Allocation(ranges).numbers()
+    except _ExhaustedError:
+        if not ranges.graph.anywhere or ranges.is_listing:
+            raise
+    function = ranges.function
+    narrowed = Ranges(function, False, to_labels=True)
+    numbers = _Allocation(narrowed).numbers()
+    function.report.warning(
+        function.draft.lines[min(ranges.graph.anywhere)],
+        "the named registers fit only if each branch through a register goes to a label, "
+        "which is assumed",
+    )
+    return narrowed, numbers
 
 
 class _Allocation:
-    def __init__(self, kernel: Kernel, draft: Draft, uses: Sequence[Use], target: Target) -> None:
-        self._kernel = kernel
-        self._uses = uses
-        self._labels = [address // WORD_BYTES for address in draft.labels.values()]
-        self._program = TimedCode(Code(draft.words, target.name, fragment=True))
-        self._first_use: dict[Variable, int] = {}
-        for index, statement in enumerate(kernel.instructions):
-            for part in statement.parts:
-                self._first_use.setdefault(part.variable, index)
-        self._available = dict(ALLOCATABLE)
-        if declared := draft.resources.get(".registers"):
-            self._available["R"] = range(declared - RESERVED_REGISTERS)
+    def __init__(self, ranges: Ranges) -> None:
+        self._ranges, self._draft = ranges, ranges.function.draft
 
     def numbers(self) -> Numbers:
-        """The first of these that fits: no sharing where it would surprise, rests, the least."""
-        try:
-            self._check_count()
-            conflicts = self._conflicts()
-            rests = self._rests()
-            eased = {v: conflicts[v] | rests[v] for v in self._first_use}
-            numbers: dict[Variable, int] = {}
-            for file in self._available:
-                numbers |= self._colour_file(file, conflicts, eased)
-        except _Exhausted as exhausted:
-            raise SourceError(self._out_of_registers(exhausted.variable)) from None
-        return numbers
-
-    def _colour_file(self, file: str, conflicts: _Conflicts, eased: _Conflicts) -> Numbers:
-        if file in _WARP_WIDE and self._program.graph.targets:
-            return self._colour(file, None)
-        # Prefixes and warp-group instructions count on a register being no other name's.
-        is_delicate = any(statement.has_prefix for statement in self._kernel.instructions) or any(
-            effects.unit.timing == "group" for effects in self._program.effects
-        )
-        for preferred in (None, eased) if is_delicate else (eased,):
-            with suppress(_Exhausted):
-                return self._colour(file, preferred)
-        return self._colour(file, conflicts)
-
-    def _colour(self, file: str, conflicts: _Conflicts | None) -> Numbers:
-        """Wide variables first, as they need alignment. With no `conflicts`, none shares."""
-        reserved = {n for use in self._uses for kind, n in use.physical if kind == file}
-        always = sum(1 << number for number in reserved)
         numbers: dict[Variable, int] = {}
-        masks: dict[Variable, int] = {}
-        variables = [variable for variable in self._first_use if variable.file == file]
-        for variable in sorted(variables, key=lambda variable: -variable.width):
-            taken = always
-            for other in conflicts[variable] if conflicts else ():
-                taken |= masks.get(other, 0)
-            number = first_free(variable, taken, self._available[file])
-            if number is None:
-                raise _Exhausted(variable)
-            numbers[variable], masks[variable] = number, (1 << variable.width) - 1 << number
-            if conflicts is None:
-                always |= masks[variable]
+        by_file: dict[str, list[Variable]] = defaultdict(list)
+        # Wide names come first, as they need alignment.
+        for variable in sorted(self._ranges.first_use, key=lambda variable: -variable.width):
+            by_file[variable.file].append(variable)
+        for file, variables in by_file.items():
+            numbers |= self._by_first_policy(file, variables)
         return numbers
 
-    def _conflicts(self) -> _Conflicts:
-        conflicts: _Conflicts = {variable: set() for variable in self._first_use}
-        steps = [
-            Step(use.reads, use.writes, use.is_guarded, self._successors(index))
-            for index, use in enumerate(self._uses)
+    def _by_first_policy(self, file: str, variables: list[Variable]) -> Numbers:
+        """Try the policies from the most generous to the tightest, and use the first that fits."""
+        failure = None
+        for policy in self._policies(file):
+            try:
+                return self._colour(file, variables, policy)
+            except _ExhaustedError as error:
+                failure = error
+        assert failure
+        raise failure
+
+    def _policies(self, file: str) -> Iterator[_Policy]:
+        ranges, everything = self._ranges, allocatable(self._ranges.function.target)[file]
+        declared = self._draft.resources.get(".registers") if file == "R" else None
+        within = range(declared - RESERVED_REGISTERS) if declared else everything
+        if FILES[file] & WARP_WIDE and ranges.graph.targets:
+            yield _Policy(within, None)  # threads on other paths use the same copy
+            return
+        limits = [effects.register_limit for effects in ranges.effects if effects.register_limit]
+        if ranges.is_listing and limits and file == "R":
+            within = everything = range(min(*limits, declared or 255) - RESERVED_REGISTERS)
+        # Prefixes and warp-group instructions count on a register being no other name's.
+        has_prefix = len(self._draft.unscheduled) < len(self._draft.words)
+        if has_prefix or any(effects.unit.timing == "group" for effects in ranges.effects):
+            yield _Policy(within, None)
+        yield _Policy(within, self._eased)
+        if not ranges.is_listing:
+            yield _Policy(within, ranges.conflicts)
+            return
+        # A higher count of registers may lower the occupancy, or forbid the launch.
+        for numbers in dict.fromkeys((within, everything)):
+            yield _Policy(numbers, self._eased, self._idle)
+            yield _Policy(numbers, ranges.conflicts, self._idle)
+        yield _Policy(everything, ranges.conflicts, self._idle, lends_to_all=True)
+
+    def _colour(self, file: str, variables: list[Variable], policy: _Policy) -> Numbers:
+        """Give each name the lowest place at which it disturbs no other, and none disturbs it."""
+        ranges, first = self._ranges, FIRST_BIT[file]
+        is_alone = policy.conflicts is None
+        unavailable = ranges.mentioned if self._draft.is_kernel else ALL_REGISTERS
+        size = max(policy.numbers.stop, 0)
+        # For each register: who has it, and who is held where one of those is written.
+        occupants = [1 << first + number for number in range(size)]
+        disturbed = [
+            ranges.overwritten.get(first + number, 0) if policy.borrowed else 0
+            for number in range(size)
         ]
-        unwritten: dict[Variable, list[Diagnostic]] = {}
-        for index, held, missing in Liveness(steps, self._kernel.scopes).walk():
-            use = self._uses[index]
-            for variable, start in missing:
-                part = variable.whole if variable.width == 1 else Part(variable, start, 1)
-                message = f"{describe(part)} is read here, but no path to here writes it"
-                error = self._kernel.instructions[index].error_at(variable, message)
-                unwritten.setdefault(variable, error)
-            if not use.writes:
-                continue
-            written, read = _variables(use.writes), _variables(use.reads)
-            # A wide instruction may write part of its result before it has read all its sources.
-            is_wide = any(variable.width > 1 for variable in (*written, *read))
-            _connect(conflicts, written, _variables(held) | written | (read if is_wide else set()))
-            if len(held) > sum(map(len, ALLOCATABLE.values())):
-                raise _Exhausted(use.writes[0][0])
-        if unwritten:
-            raise SourceError(dict.fromkeys(d for error in unwritten.values() for d in error))
-        return conflicts
+        numbers = {}
+        for variable in variables:
+            may_borrow = policy.lends_to_all or variable not in self._read_late
+            blocked = (unavailable & ~policy.borrowed if may_borrow else unavailable) >> first
+            own, span = ranges.mask([variable.whole]), (1 << variable.width) - 1
+            conflicts = policy.conflicts[variable] if policy.conflicts else 0
+            for number in places(variable, policy.numbers):
+                registers = range(number, number + variable.width)
+                if not blocked >> number & span and not any(
+                    conflicts & occupants[n] or own & disturbed[n] for n in registers
+                ):
+                    break
+            else:
+                raise _ExhaustedError(variable, policy.numbers)
+            numbers[variable] = number
+            unavailable |= span << first + number if is_alone else 0
+            for n in registers:
+                occupants[n] |= own
+                disturbed[n] |= conflicts
+        return numbers
 
-    def _rests(self) -> _Conflicts:
-        rests: _Conflicts = {variable: set() for variable in self._first_use}
-        for index, use in enumerate(self._uses):
-            late = self._program.effects[index].unit.late
-            if resting := {variable for variable, _ in use.reads if variable.file in late}:
-                for later in self._uses[index + 1 : index + 1 + _REST]:
-                    _connect(rests, resting, _variables(later.writes))
-        return rests
+    @cached_property
+    def _late_reads(self) -> list[tuple[int, Variable]]:
+        ranges = self._ranges
+        return [
+            (index, part.variable)
+            for index, use in ranges.uses.items()
+            for part in use.reads
+            if part.variable.file in ranges.effects[index].unit.late
+        ]
 
-    def _successors(self, index: int) -> tuple[int, ...]:
-        found = {successor for successor, _ in self._program.graph.successors(index)}
-        effects = self._program.effects[index]
-        if effects.step.is_indirect and effects.step.transfer != "return":
-            found.update(self._labels)
-        if effects.step.transfer == "call" and OUTSIDE in found:
-            found.add(index + 1)
-        return tuple(sorted(n for n in found if 0 <= n < len(self._uses)))
+    @cached_property
+    def _read_late(self) -> set[Variable]:
+        """A listing's own instructions have their control bits, and would not wait for these."""
+        return {variable for _, variable in self._late_reads}
 
-    def _check_count(self) -> None:
-        count = 0
-        for variable, index in self._first_use.items():
-            count += variable.width
-            if count > MAX_NAMED_REGISTERS:
-                message = f"the kernel names more than the limit of {MAX_NAMED_REGISTERS} registers"
-                raise SourceError(self._kernel.instructions[index].error_at(variable, message))
+    @cached_property
+    def _eased(self) -> Conflicts:
+        """The conflicts, with a rest after each late read and each use of a physical register."""
+        ranges = self._ranges
+        eased, steps = dict(ranges.conflicts), ranges.steps
+        for index, variable in self._late_reads:
+            for later in steps[index + 1 : index + 1 + _REST]:
+                eased[variable] |= later.writes
+        for index, use in ranges.uses.items() if ranges.is_listing else ():
+            for earlier in steps[max(index - _REST, 0) : index]:
+                for part in use.writes:
+                    eased[part.variable] |= (earlier.reads | earlier.writes) & ALL_REGISTERS
+        return eased
 
-    def _out_of_registers(self, variable: Variable) -> list[Diagnostic]:
-        file, numbers = variable.file, self._available[variable.file]
-        message = (
-            f"no register is free for {variable.name}: all of "
-            f"{file}{numbers.start} to {file}{numbers.stop - 1} are named or hold other values"
-        )
-        return self._kernel.instructions[self._first_use[variable]].error_at(variable, message)
+    @cached_property
+    def _idle(self) -> int:
+        """The physical registers whose late uses all have a scoreboard to wait on."""
+        ranges, busy = self._ranges, 0
+        for index, effects in enumerate(ranges.effects):
+            if effects.unit.late and index not in ranges.uses:
+                control = Control.from_word(self._draft.words[index])
+                is_tracked = (control.read_scoreboard, control.write_scoreboard) != (None, None)
+                if effects.unit.timing == "group" or not is_tracked:
+                    busy |= effects.late_reads | effects.step.writes
+        return ALL_REGISTERS & ~busy
 
 
-def _variables(cells: Iterable[Cell]) -> set[Variable]:
-    return {variable for variable, _ in cells}
+def _can_allocate(ranges: Ranges) -> bool:
+    function = ranges.function
+    for line, effects in zip(function.draft.lines, ranges.effects, strict=True):
+        if not effects.opcode:
+            function.report.error(
+                line, "named registers need every instruction to be in the tables"
+            )
+    if ranges.count > MAX_NAMED_REGISTERS:
+        message = f"the kernel names more than the limit of {MAX_NAMED_REGISTERS} registers"
+        _error(ranges, list(ranges.first_use)[-1], message)
+    return not function.report.errors
 
 
-def _connect(conflicts: _Conflicts, these: Iterable[Variable], those: set[Variable]) -> None:
-    for variable in these:
-        conflicts[variable] |= those
-        for other in those:
-            conflicts[other].add(variable)
+def _report_unseen_calls(ranges: Ranges) -> None:
+    """A listing's callee is compiled code. A source's author may know what the callee writes."""
+    function = ranges.function
+    say = function.report.error if ranges.is_listing else function.report.warning
+    for index, variable in ranges.held_across_unseen_calls():
+        message = f"{variable.name} holds a value across this call, to code that may overwrite it"
+        say(function.draft.lines[index], message)
+
+
+def _error(ranges: Ranges, variable: Variable, message: str) -> None:
+    instruction = ranges.function.pending[ranges.first_use[variable]].instruction
+    ranges.function.report.error(instruction.origin, message, instruction.offset_of(variable))

@@ -1,15 +1,14 @@
 """The directives that name registers."""
 
-from sass121.asm.language.blocks import Field, Fields
-from sass121.asm.language.expressions import Evaluator, parse
-from sass121.asm.language.operands import located
-from sass121.asm.language.scopes import Scope
-from sass121.asm.language.values import Variable, as_integer
-from sass121.codec.instruction import RegisterFile
-from sass121.errors import InstructionError, SassError
-from sass121.syntax.source import Line
+from collections.abc import Iterator
 
-REGISTER_FILES: dict[str | None, RegisterFile] = {
+from sass121.asm.language.expressions import Evaluator
+from sass121.asm.language.values import Variable
+from sass121.codec.instruction import RegisterFile
+from sass121.errors import InstructionError
+from sass121.syntax.statements import Command, Name
+
+REGISTER_FILES: dict[str, RegisterFile] = {
     "reg": "R",
     "ureg": "UR",
     "pred": "P",
@@ -22,36 +21,21 @@ _MOST_WORDS = {"R": 128, "UR": 8}  # the largest operands: a warp group's accumu
 _WORDS = {str(32 * words): words for words in range(1, _MOST_WORDS["R"] + 1)}
 
 
-def declare_registers(fields: Fields, scope: Scope, line: Line) -> int:
-    """Define a line's names, and say how many variables that made."""
-    file = REGISTER_FILES[fields.keyword]
-    width = _width(fields.head, file)
-    with located(fields.rest):
-        declarations = [node.children for node in parse(fields.rest.text, "declarations")]
-    before = len(scope.variables)
-    for name, size in declarations:
-        with located(Field(fields.rest.offset + name.start_pos, name)):
-            if size is None:
-                variables = [Variable(str(name), file, width)]
-                scope.define(name, variables[0].whole, line)
-            else:
-                length = _length(as_integer(Evaluator(scope.names).evaluate(size)))
-                variables = [Variable(f"{name}[{n}]", file, width) for n in range(length)]
-                scope.define(name, [variable.whole for variable in variables], line)
-        scope.variables += variables
-    return len(scope.variables) - before
-
-
-def _width(head: Field, file: RegisterFile) -> int:
-    keyword, dot, bits = head.text[1:].partition(".")
-    most, words = _MOST_WORDS.get(file, 0), _WORDS.get(bits, 0) if dot else 1
-    if dot and not 1 <= words <= most:
+def declared_registers(
+    command: Command, evaluator: Evaluator
+) -> Iterator[tuple[Name, Variable | list[Variable]]]:
+    keyword, dot, bits = command.keyword[1:].partition(".")
+    file = REGISTER_FILES[keyword]
+    most, width = _MOST_WORDS.get(file, 0), _WORDS.get(bits, 0) if dot else 1
+    if dot and not 1 <= width <= most:
         allowed = f"a multiple of 32 up to {32 * most}" if most else "no width"
-        raise InstructionError(f".{keyword} takes {allowed}, not .{bits}", head.offset)
-    return words
-
-
-def _length(length: int) -> int:
-    if not 1 <= length <= MAX_ARRAY_LENGTH:
-        raise SassError(f"an array's length {length} is outside 1 to {MAX_ARRAY_LENGTH}")
-    return length
+        raise InstructionError(f".{keyword} takes {allowed}, not .{bits}", command.start)
+    for name, size in zip(command.names, command.lengths, strict=True):
+        if size is None:
+            yield name, Variable(name.text, file, width)
+            continue
+        length = evaluator.integer(size)
+        if not 1 <= length <= MAX_ARRAY_LENGTH:
+            message = f"an array's length {length} is outside 1 to {MAX_ARRAY_LENGTH}"
+            raise InstructionError(message, name.start)
+        yield name, [Variable(f"{name.text}[{n}]", file, width) for n in range(length)]

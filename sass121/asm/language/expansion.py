@@ -1,337 +1,428 @@
-"""Running a source's directives, loops and macros, which leaves each kernel's statements."""
+"""Runs a source's directives, loops and macros, which leaves the drafts of its functions."""
 
 import os
-import re
-from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
-from contextlib import contextmanager
-from functools import cache, partial
+from collections.abc import Callable, Iterable, Mapping
+from functools import cache
+from itertools import repeat
 from pathlib import Path
+from typing import TYPE_CHECKING, NoReturn
 
-from sass121.asm.language.blocks import Block, Field, Fields, group_blocks, own_labels, split_fields
-from sass121.asm.language.declarations import REGISTER_FILES, declare_registers
-from sass121.asm.language.expressions import DESCRIPTOR, Evaluator, parse
-from sass121.asm.language.limits import MAX_EXPANSION, MAX_NESTING
-from sass121.asm.language.operands import are_plain, evaluate, located, paste, resolve
+from sass121.asm.draft import Draft
+from sass121.asm.drafting import OpenFunction
+from sass121.asm.functions import Functions
+from sass121.asm.language.declarations import REGISTER_FILES, declared_registers
+from sass121.asm.language.definitions import PRELUDE_NAME, prelude_body, target_scope
+from sass121.asm.language.expressions import DESCRIPTOR, Evaluator
+from sass121.asm.language.instructions import evaluate, in_source_terms
+from sass121.asm.language.limits import MAX_EXPANSION
 from sass121.asm.language.scopes import Macro, Scope, is_reserved
-from sass121.asm.language.statements import Kernel, Origin, Span, Statement
-from sass121.asm.language.values import Parameter, Value, as_integer, as_number, describe
-from sass121.asm.parameters import declare
-from sass121.codec import get_codec
-from sass121.errors import Diagnostic, InstructionError, SassError, SourceError
+from sass121.asm.language.uses import stand_ins
+from sass121.asm.language.values import Label, Parameter, Value, describe
+from sass121.asm.plain import Plain, PlainLines
+from sass121.asm.report import Origin, Report
+from sass121.asm.targeting import TargetChoice
+from sass121.bits import WORD_MASK
+from sass121.errors import Diagnostic, InstructionError, SassError
 from sass121.files import read_text
-from sass121.isa.targets import Target
-from sass121.syntax.directive import suggest
-from sass121.syntax.source import Line, parse_directive, split_lines
+from sass121.isa.control import Control
+from sass121.syntax.blocks import MAX_NESTING, Block, Body, group_blocks
+from sass121.syntax.directive import Argument, Directive
+from sass121.syntax.parser import PASTE, parse_line
+from sass121.syntax.source import Line, split_lines
+from sass121.syntax.statements import Command, Expression, Instruction, Name, Raw, Statement
 
-_PRELUDE = Path(__file__).with_name("prelude.sass")
-_PRELUDE_NAME = "<prelude>"
+if TYPE_CHECKING:
+    from sass121.asm.pasted import Prepared
 
-# The assembler's own directives whose values may be expressions.
-_SIZES = ("shared", "local", "registers", "barriers", "max_threads", "required_threads", "cluster")
-_DIRECTIVE = re.compile(r"(?:^|[\s:])\.[A-Za-z]")
-_PARAMETERS = re.compile(r"\s*\.param\s[^$]*$", re.IGNORECASE)
-
-
-class _Abort(Exception):
-    """A limit was reached."""
+_EMPTY = Line("", PRELUDE_NAME, 0, "")
 
 
 class Expansion:
-    """`kernels` and `errors` are the results of `run`."""
+    """Errors go to the report. One at a limit raises SourceError, as there is no going on."""
 
-    def __init__(self, target: Target) -> None:
-        self.kernels = [Kernel()]
-        self.errors: dict[tuple[Diagnostic, ...], None] = {}  # each once, however often expanded
-        self._target = target
-        self._origin = Origin(Line("", "", 0, ""))
+    def __init__(self, choice: TargetChoice, report: Report, is_listing: bool = False) -> None:
+        self.functions = Functions(choice.assumed, report, is_listing, self._load_descriptor)
+        self.spelled: set[str] = set()  # the lines that went through the grammar
+        self.prepared: Mapping[Line, Prepared] = {}  # the lines of a paste
+        self._choice, self._report, self._is_listing = choice, report, is_listing
+        self._plain = PlainLines(self.functions.codec)
+        self._line = _EMPTY
+        self._call: Diagnostic | None = None
         self._depth = self._produced = self._local_labels = 0
+        self._weight = 1  # how many expansions like the present one are sure to come, with itself
         self._including: list[Path] = []
-        self._read_include = cache(_read_blocks)
-        self._directives: dict[str | None, Callable[[Block, Fields], None]] = {
-            "const": self._const,
-            "macro": self._macro,
-            "repeat": self._repeat,
-            "for": self._for,
-            "scope": lambda block, _: self._run_local(block.body, {}),
-            "if": self._if,
-            "include": self._include,
-            "error": self._error,
-            **dict.fromkeys(REGISTER_FILES, self._registers),
-        }
-        self._scope = self._prelude = _target_scope(target)
-        self._run(_prelude())
-        self._scope = Scope(self._prelude)
+        self._read_include = cache(_read_body)
+        self._descriptor_user: Origin | None = None
+        self._given: set[str] = set()
+        self._use(target_scope(choice.assumed))
+        self._run(prelude_body())
+        self._prelude = self._scope
+        self._use(Scope(self._prelude))
+        self._produced = 0
+        self._plain = PlainLines(self.functions.codec)  # no name of the prelude hides an operand
 
-    def run(self, lines: Iterable[Line]) -> None:
-        """Raises SourceError at a limit, after which there is no use in looking further."""
+    def give(self, name: str, value: Expression, line: Line) -> None:
+        """Define a constant from outside the source. It overrules the source's own `.const`."""
+        self._line = line
         try:
-            self._run(group_blocks(lines))
-            self._load_descriptors()
-        except _Abort:
-            raise SourceError(d for error in self.errors for d in error) from None
-
-    def is_needless(self, lines: Sequence[Line]) -> bool:
-        """Whether a source uses nothing of the language. This is far quicker than `run`."""
-        directives = [split_fields(line.text) for line in lines if _DIRECTIVE.search(line.text)]
-        if any(
-            fields.keyword in (*self._directives, "end", "else", "elif") for fields in directives
-        ):
-            return False
-        names = {*self._scope.names, *(name.partition(".")[0] for name in self._scope.macros)}
-        for fields in directives:
-            if fields.keyword == "param":
-                names.update(re.findall(r"\w+", fields.rest.text))
-        return are_plain((x.text for x in lines if not _PARAMETERS.match(x.text)), names)
-
-    def _run(self, body: Iterable[Block]) -> None:
-        outer = self._origin
-        for block in body:
-            # A prelude macro's instructions are reported at the line that called it.
-            is_prelude = block.line.file == _PRELUDE_NAME
-            line = outer.line._replace(text=block.line.text) if is_prelude else block.line
-            self._origin = Origin(line, outer.call)
-            with self._reporting():
-                self._run_line(block)
-        self._origin = outer
-
-    @contextmanager
-    def _reporting(self) -> Iterator[None]:
-        try:
-            yield
-        except SourceError as error:
-            self.errors[error.diagnostics] = None
+            self._define(Name(name, 0), self._evaluator.value(value))
         except SassError as error:
-            self._report(str(error), error.offset if isinstance(error, InstructionError) else 0)
+            raise SassError(f"{line.original}: {error}") from None
+        self._given.add(name)
 
-    def _report(self, message: str, offset: int = 0) -> None:
-        self.errors[tuple(self._origin.error(message, offset))] = None
+    def run(self, body: Body) -> None:
+        settled, functions = self._plain.settled, self.functions
+        for item in body.items:
+            if type(item) is Line and (word := settled.get(item.text)) and functions.open:
+                draft = functions.open.draft
+                draft.words.append(word)
+                draft.lines.append(item)
+            else:
+                self.run_item(item)
 
-    def _run_line(self, block: Block) -> None:
-        if self._depth:
-            self._produce(1)
-        fields = self._fields()
-        macro = self._scope.macros.get(fields.head.text)
-        directive = partial(self._call, macro) if macro else self._directives.get(fields.keyword)
-        labels = tuple(self._scope.labels.get(label, label) for label in fields.labels)
-        if directive is None:
-            self._plain_statement(fields, labels)
-            return
-        if fields.guard or fields.has_prefix:
-            raise InstructionError(f"{fields.head.text} takes no guard or prefix", fields.start)
-        if labels:
-            self.kernels[-1].add(Statement(self._origin, labels))
-        directive(block, fields)
-
-    def _fields(self) -> Fields:
-        """Of the present line, after pasting."""
-        line = self._origin.line
-        if "${" in line.text:
-            line = line._replace(text=paste(line.text, self._scope.names))
-            self._origin = self._origin._replace(line=line)
-        return split_fields(line.text)
-
-    def _plain_statement(self, fields: Fields, labels: tuple[str, ...]) -> None:
-        text, keyword, names = self._line.text, fields.keyword, self._scope.names
-        is_instruction = keyword is None and bool(text[fields.start :].strip())
-        if is_instruction and not fields.head.text.isupper():
-            self._refuse_misspelt_macro(fields.head)
-        if is_instruction or keyword in _SIZES:
-            spans = resolve(text, fields, names)
-        else:
-            spans = (Span(fields.start, (text[fields.start :],)),)
-        if keyword == "kernel":
-            self.kernels.append(Kernel())
-            self._scope = self._scope.for_next_kernel()
-        is_rewritten = len(spans) > 1 or labels != fields.labels
-        statement = Statement(
-            self._origin, labels, spans, is_instruction, fields.has_prefix, is_rewritten, names
-        )
-        if keyword in _SIZES and statement.parts:
-            raise InstructionError(f".{keyword} takes numbers", fields.rest.offset)
-        self.kernels[-1].add(statement)
-        if keyword == "param":
-            self._name_parameters(text)
-
-    def _refuse_misspelt_macro(self, head: Field) -> None:
-        if head.text.partition(".")[0].upper() in get_codec(self._target.name).table.entries:
-            return
-        if hint := suggest(head.text, self._scope.macros):
-            raise InstructionError(f"unknown macro or mnemonic {head.text}{hint}", head.offset)
-
-    def _name_parameters(self, text: str) -> None:
-        parameters = self.kernels[-1].parameters
-        for declared in declare(parse_directive(text), parameters):
-            parameters.append(declared)
-            if not is_reserved(declared.name):
-                offset = self._target.parameters_offset + declared.offset
-                self._scope.define(declared.name, Parameter(offset, declared.size), self._line)
-
-    def _const(self, _: Block, fields: Fields) -> None:
-        with located(fields.rest):
-            name, _ = parse(fields.rest.text, "constant")
-        start = fields.rest.text.index("=") + 1
-        value = self._value(Field(fields.rest.offset + start, fields.rest.text[start:]))
-        with located(fields.rest):
-            self._scope.define(name, value, self._line)
-
-    def _registers(self, _: Block, fields: Fields) -> None:
-        self._produce(declare_registers(fields, self._scope, self._line))
-
-    def _macro(self, block: Block, fields: Fields) -> None:
-        with located(fields.rest):
-            name, *parameters = map(str, parse(fields.rest.text, "signature"))
-            if len(set(parameters)) < len(parameters):
-                raise SassError(f"the macro {name} names a parameter twice")
-            self._scope.define_macro(name, Macro(tuple(parameters), block))
-
-    def _call(self, macro: Macro, _: Block, fields: Fields) -> None:
-        operands, names = list(fields.operands()), macro.parameters
-        if len(operands) != len(names):
-            raise InstructionError(
-                f"{fields.head.text} takes {len(names)} argument{'s' * (len(names) != 1)} "
-                f"({', '.join(names)}), not {len(operands)}",
-                fields.head.offset,
-            )
-        arguments = {n: self._value(operand) for n, operand in zip(names, operands, strict=True)}
-        if self._origin.call is None:
-            note = self._line.error("in the macro called here", fields.head.offset, "note")
-            self._origin = self._origin._replace(call=note)
-        self._run_local(macro.block.body, arguments)
-
-    def _repeat(self, block: Block, fields: Fields) -> None:
-        with located(fields.rest):
-            count = as_integer(Evaluator(self._scope.names).value_of(fields.rest.text))
-            if count < 0:
-                raise SassError(f"cannot repeat {count} times")
-        for left in reversed(range(count)):
-            before = self._produced
-            self._run_local(block.body, {})
-            self._foresee(left * (self._produced - before))  # every turn is the same
-
-    def _for(self, block: Block, fields: Fields) -> None:
-        values: list[Value] = []
-        with located(fields.rest):
-            name, *nodes = parse(fields.rest.text, "loop")
-            for value in map(Evaluator(self._scope.names).evaluate, nodes):
-                values += value if isinstance(value, list | range) else [value]
-                self._foresee(len(values) * (len(block.body) + 1))
-        for value in values:
-            self._run_local(block.body, {name: value})
-
-    def _if(self, block: Block, fields: Fields) -> None:
-        while fields.keyword != "else" and not self._is_true(fields.rest):
-            if not block.otherwise:
-                return
-            (block,) = block.otherwise
-            self._origin = self._origin._replace(line=block.line)
-            fields = self._fields()
-        with self._deeper():
-            self._run(block.body)
-
-    def _is_true(self, condition: Field) -> bool:
-        with located(condition):
-            return bool(as_number(Evaluator(self._scope.names).value_of(condition.text)))
-
-    def _include(self, _: Block, fields: Fields) -> None:
-        name = self._value(fields.rest)
-        with located(fields.rest):
-            if not isinstance(name, str):
-                raise SassError(".include takes a file's name in double quotes")
-            path = Path(self._line.file).parent / name
-            body = self._read_include(path)
-            if path.resolve() in self._including:
-                raise SassError(f"{name} includes itself")
-        with self._deeper():
-            if self._scope.has_local_labels:
-                self._localise_labels(body)
-            self._including.append(path.resolve())
-            self._run(body)
-            self._including.pop()
-
-    def _error(self, _: Block, fields: Fields) -> None:
-        raise SassError(describe(self._value(fields.rest)))
-
-    def _run_local(self, body: Sequence[Block], names: Mapping[str, Value]) -> None:
-        """Run a body in a scope of its own."""
-        outer, kernel = self._scope, self.kernels[-1]
-        start = len(kernel.instructions)
-        scope = self._scope = Scope(outer, has_local_labels=True)
+    def run_item(self, item: Line | Block) -> None:
+        outer = self._line
+        line = item.branches[0][0] if isinstance(item, Block) else item
+        # A prelude macro's instructions are reported at the line that called it.
+        self._line = outer._replace(text=line.text) if line.file == PRELUDE_NAME else line
         try:
-            with self._deeper():
-                self._produce(1)
-                for name, value in names.items():
-                    scope.define(name, value, self._line)
-                self._localise_labels(body)
-                self._run(body)
-        finally:
-            self._scope = outer
-        kernel.scopes |= dict.fromkeys(scope.variables, range(start, len(kernel.instructions)))
+            if isinstance(item, Block):
+                self._run_block(item)
+            elif self.prepared and line in self.prepared:
+                self._run_prepared(self.prepared[line])
+            elif not self._run_plain(line.text):
+                self._run_line()
+        except SassError as error:
+            self._report.refusal(self._origin, error)
+        self._line = outer
 
-    def _localise_labels(self, body: Sequence[Block]) -> None:
-        for label in sorted(own_labels(body)):
-            self._local_labels += 1
-            self._scope.define_label(label, f"{label}${self._local_labels}")
-
-    def _load_descriptors(self) -> None:
-        """Start each kernel that uses `global[...]` with the load of the descriptor."""
-        for kernel in list(self.kernels):
-            if user := kernel.first_user(DESCRIPTOR):
-                self.kernels.append(Kernel())
-                self._scope, self._origin = self._prelude, user.origin
-                self._run_local(
-                    self._prelude.macros["load_descriptor"].block.body, {"pair": DESCRIPTOR.whole}
-                )
-                kernel.prepend(*self.kernels.pop().instructions)
+    def finish(self) -> list[Draft]:
+        self.functions.finish()
+        return list(self.functions.drafts.values())
 
     @property
-    def _line(self) -> Line:
-        return self._origin.line
+    def _origin(self) -> Origin:
+        return Origin(self._line, self._call)
 
-    def _value(self, field: Field) -> Value:
-        return evaluate(field, self._scope.names)
+    def _use(self, scope: Scope) -> None:
+        self._scope, self._evaluator = scope, Evaluator(scope)
 
-    @contextmanager
-    def _deeper(self) -> Iterator[None]:
+    def _run(self, body: Body) -> None:
+        """Run a nested body. What it will produce is counted first, so that a limit comes early."""
         if self._depth == MAX_NESTING:
-            self._report(f"macros, blocks and includes nest deeper than the limit of {MAX_NESTING}")
-            raise _Abort
+            self._stop(f"macros, blocks and includes nest deeper than the limit of {MAX_NESTING}")
+        weight = self._weight
+        self._produce(len(body.items))
         self._depth += 1
+        for item, times in zip(body.items, body.repetitions, strict=True):
+            self._weight = weight * times
+            self.run_item(item)
+        self._depth, self._weight = self._depth - 1, weight
+
+    def _run_plain(self, text: str) -> bool:
+        if text[-1] == ":" and (label := self._plain.label_line(text)):
+            self._place(Name(label[2], label.start(2)))
+            return True
+        found = self._plain.read(text)
+        if found is None or found.target in self._scope.names:
+            return False
+        self._add_plain(found)
+        return True
+
+    def _add_plain(self, found: Plain) -> None:
+        target = found.target
+        reference = Label(target, self._scope.labels) if isinstance(target, str) else target
+        self.functions.current(self._line).add_plain(found, self._origin, reference)
+
+    def _run_prepared(self, prepared: "Prepared") -> None:
+        for label in prepared.labels:
+            self._place(Name(label, 0))
+        if isinstance(prepared.action, Plain):
+            self._add_plain(prepared.action)
+        elif prepared.action:
+            self._directive(prepared.action)
+        else:
+            self._run_line(prepared.control)
+
+    def _statement(self) -> Statement:
+        """The present line, parsed after pasting."""
+        text = self._line.text
+        self.spelled.add(text)
+        # A listing quotes names as a cubin has them.
+        if PASTE in text and not (self._is_listing and not self._depth and '"' in text):
+            self._line = self._line._replace(text=(text := self._evaluator.paste(text)))
+        statement = parse_line(text)
+        for label in statement.labels:
+            self._place(label)
+        return statement
+
+    def _place(self, label: Name) -> None:
+        draft = self.functions.current(self._line).draft
+        draft.define(self._scope.own_label(label.text), label.start)
+
+    def _run_line(self, control: Control | None = None) -> None:
+        """`control` serves an instruction that has no prefix of its own."""
+        action = self._statement().action
+        if isinstance(action, Instruction):
+            if macro := self._scope.macros.get(action.name):
+                self._call_macro(macro, action)
+            else:
+                self._instruction(action if action.control else action._replace(control=control))
+        elif isinstance(action, Command):
+            keyword = action.keyword[1:].partition(".")[0]
+            _COMMANDS.get(keyword, Expansion._sizes)(self, action)
+        elif isinstance(action, Directive):
+            self._directive(action)
+        elif action:
+            self._raw(action)
+
+    def _run_block(self, block: Block) -> None:
+        command, body = self._command(), block.branches[0][1]
+        if command.keyword == ".if":
+            self._if(command, block)
+        elif command.keyword == ".macro":
+            self._macro(command, body)
+        elif command.keyword == ".repeat":
+            self._repeat(command, body)
+        elif command.keyword == ".for":
+            self._for(command, body)
+        else:
+            self._run_local(body, {})
+
+    def _command(self) -> Command:
+        action = self._statement().action
+        if not isinstance(action, Command):
+            raise SassError("the keyword of a block cannot be made with ${...}")
+        return action
+
+    def _instruction(self, written: Instruction) -> None:
+        function, origin = self.functions.current(self._line), self._origin
+        instruction = evaluate(written, origin, self._evaluator, function.codec)
+        numbers = stand_ins(instruction, instruction.leaves, function.target)
+        if DESCRIPTOR in numbers and self._scope is not self._prelude:
+            if self._is_listing:  # its start may be a branch's target, or a symbol's
+                self._run_descriptor_load(origin)
+            else:
+                self._descriptor_user = self._descriptor_user or origin
         try:
-            yield
+            function.add_evaluated(instruction, numbers)
+        except InstructionError as error:
+            raise in_source_terms(error, written, self._scope, numbers, function.codec) from None
+
+    def _load_descriptor(self, function: OpenFunction) -> None:
+        """Start a kernel that uses `global[...]` with the load of the descriptor."""
+        if origin := self._descriptor_user:
+            self._descriptor_user = None
+            self.functions.open = first = self.functions.opened(Draft("", origin.line))
+            self._run_descriptor_load(origin)
+            self.functions.open = function
+            function.prepend(first)
+
+    def _run_descriptor_load(self, origin: Origin) -> None:
+        before = self._scope, self._origin, self._depth
+        self._use(self._prelude)
+        (self._line, self._call), self._depth = origin, 0
+        self._run_local(self._prelude.macros["load_descriptor"].body, {"pair": DESCRIPTOR.whole})
+        scope, (self._line, self._call), self._depth = before
+        self._use(scope)
+
+    def _raw(self, raw: Raw) -> None:
+        word = raw.word if isinstance(raw.word, int) else self._evaluator.integer(raw.word)
+        if not 0 <= word <= WORD_MASK:
+            raise SassError(f"{word:#x} is not a word of 128 bits")
+        self.functions.current(self._line).add(int(word), self._origin, True, raw.mark)
+
+    def _directive(self, directive: Directive) -> None:
+        functions, line = self.functions, self._line
+        if directive.name == ".arch":
+            try:
+                self._choice.read(directive, line)
+            except SassError as error:  # with the wrong target, every line might be refused
+                raise self._report.last_refusal(self._origin, error) from None
+        elif functions.starts_function(directive):
+            self._scope.start_kernel()
+            functions.start(directive, line)
+        elif directive.name == ".param":
+            self._parameters(directive)
+        else:
+            functions.apply(directive, line)
+
+    def _parameters(self, directive: Directive) -> None:
+        parameters = self.functions.current(self._line).draft.parameters
+        count, start = len(parameters), self._choice.assumed.parameters_offset
+        self.functions.apply(directive, self._line)
+        for declared, argument in zip(parameters[count:], directive.arguments[1:], strict=True):
+            value = Parameter(start + declared.offset, declared.size)
+            if is_reserved(declared.name):
+                continue
+            if self._is_listing:  # `p0` stays a predicate wherever the line is plain
+                self._scope.define(declared.name, value, self._line)
+            else:
+                self._define(Name(declared.name, argument.offset), value)
+
+    def _sizes(self, command: Command) -> None:
+        arguments = []
+        for node in command.values:
+            number = self._evaluator.integer(node)
+            arguments.append(Argument("NUMBER", repr(number), node.start, int(number)))
+        self.functions.apply(Directive(command.keyword, command.start, arguments, {}), self._line)
+
+    def _define(self, name: Name, value: Value) -> None:
+        if name.text in self._given and not self._scope.local_depth:
+            raise InstructionError(f"{name.text} is already defined by -D", name.start)
+        try:
+            self._scope.define(name.text, value, self._line)
+        except SassError as error:
+            raise InstructionError(str(error), name.start) from None
+        self._plain.define(name.text)
+
+    def _const(self, command: Command) -> None:
+        (name,) = command.names
+        if name.text not in self._given or self._scope.local_depth:
+            self._define(name, self._evaluator.value(command.values[0]))
+
+    def _registers(self, command: Command) -> None:
+        for name, declared in declared_registers(command, self._evaluator):
+            variables = declared if isinstance(declared, list) else [declared]
+            parts = [variable.whole for variable in variables]
+            self._produce(len(variables))
+            self._define(name, parts if isinstance(declared, list) else parts[0])
+            self._scope.declare(variables)
+
+    def _macro(self, command: Command, body: Body) -> None:
+        name, *parameters = command.names
+        texts = tuple(parameter.text for parameter in parameters)
+        try:
+            if len(set(texts)) < len(texts):
+                raise SassError(f"the macro {name.text} names a parameter twice")
+            self._scope.define_macro(name.text, Macro(texts, body), self._line)
+        except SassError as error:
+            raise InstructionError(str(error), name.start) from None
+        self._plain.define(name.text)
+
+    def _call_macro(self, macro: Macro, call: Instruction) -> None:
+        names, offsets = macro.parameters, call.offsets
+        if call.guard or call.control:
+            start = offsets.control if call.control else offsets.guard
+            raise InstructionError(f"{call.name} takes no guard or prefix", start)
+        if call.hidden_bits or call.mark:
+            raise InstructionError(f"{call.name} takes no hidden bits or mark", offsets.mnemonic)
+        for expression, is_joined in call.operands:
+            if is_joined:
+                raise InstructionError("a comma is missing before this argument", expression.start)
+        if len(call.operands) != len(names):
+            raise InstructionError(
+                f"{call.name} takes {len(names)} argument{'s' * (len(names) != 1)} "
+                f"({', '.join(names)}), not {len(call.operands)}",
+                offsets.mnemonic,
+            )
+        values = [self._evaluator.value(operand.expression) for operand in call.operands]
+        outer = self._call
+        self._call = outer or self._line.error("in the macro called here", offsets.mnemonic, "note")
+        try:
+            self._run_local(macro.body, dict(zip(names, values, strict=True)))
         finally:
-            self._depth -= 1
+            self._call = outer
+
+    def _repeat(self, command: Command, body: Body) -> None:
+        count, weight = self._evaluator.integer(command.values[0]), self._weight
+        if count < 0:
+            raise InstructionError(f"cannot repeat {count} times", command.values[0].start)
+        self._foresee(count)
+        try:
+            for times in (count, *repeat(0, count - 1)) if count else ():
+                self._weight = weight * times  # every turn is the same
+                self._run_local(body, {})
+        finally:
+            self._weight = weight
+
+    def _for(self, command: Command, body: Body) -> None:
+        values: list[Value] = []
+        for value in map(self._evaluator.value, command.values):
+            values += value if isinstance(value, list | range) else [value]
+            self._foresee(len(values) * (len(body.items) + 1))
+        for value in values:
+            self._run_local(body, {command.names[0].text: value})
+
+    def _if(self, command: Command, block: Block) -> None:
+        for position, (line, body) in enumerate(block.branches):
+            if position:
+                self._line = line
+                command = self._command()
+            if not command.values or self._evaluator.is_true(command.values[0]):
+                return self._run(body)
+
+    def _include(self, command: Command) -> None:
+        name, start = self._evaluator.value(command.values[0]), command.values[0].start
+        if not isinstance(name, str):
+            raise InstructionError(".include takes a file's name in double quotes", start)
+        path = Path(self._line.file).parent / name
+        if not os.path.isfile(path):  # a pipe or a device might never end
+            raise InstructionError(f"cannot include {path}: there is no such file", start)
+        if path.resolve() in self._including:
+            raise InstructionError(f"{name} includes itself", start)
+        body = self._read_include(path)
+        if self._scope.local_depth:
+            self._localise(body.labels)
+        self._including.append(path.resolve())
+        self._run(body)
+        self._including.pop()
+
+    def _error(self, command: Command) -> None:
+        raise SassError(describe(self._evaluator.value(command.values[0])))
+
+    def _misplaced(self, command: Command) -> None:
+        message = (
+            f"{command.keyword} cannot stand here: blocks are neither pasted nor made by ${{}}"
+        )
+        raise InstructionError(message, command.start)
+
+    def _run_local(self, body: Body, names: Mapping[str, Value]) -> None:
+        """Run a body in a scope of its own."""
+        before = self.functions.open
+        start = len(before.draft.words) if before else 0
+        self._produce(1)
+        self._scope.enter()
+        try:
+            for name, value in names.items():
+                self._define(Name(name, 0), value)
+            self._localise(body.labels)
+            self._run(body)
+        finally:
+            variables = self._scope.leave()
+        function = self.functions.open
+        if variables and function and before in (None, function):
+            function.scopes |= dict.fromkeys(variables, range(start, len(function.draft.words)))
+
+    def _localise(self, labels: Iterable[str]) -> None:
+        for label in labels:
+            self._local_labels += 1
+            self._scope.define_label(label, f"{label}${self._local_labels}")
+            self._plain.define(label)
 
     def _produce(self, count: int) -> None:
-        self._foresee(count)
-        self._produced += count
+        self._produced += count * self._weight
+        if self._produced > MAX_EXPANSION:
+            self._foresee(0)
 
     def _foresee(self, count: int) -> None:
-        if self._produced + count > MAX_EXPANSION:
-            self._report(f"the source expands to more than the limit of {MAX_EXPANSION} lines")
-            raise _Abort
+        if self._produced + count * self._weight > MAX_EXPANSION:
+            self._stop(f"the source expands to more than the limit of {MAX_EXPANSION} lines")
+
+    def _stop(self, message: str) -> NoReturn:
+        raise self._report.last_refusal(self._origin, SassError(message))
 
 
-def _target_scope(target: Target) -> Scope:
-    scope = Scope()
-    scope.names.update(
-        sm=target.number,
-        arch=target.name,
-        block_size_offset=target.bank0["block_size"].offset,
-        grid_size_offset=target.bank0["grid_size"].offset,
-        descriptor_offset=target.bank0["global_descriptor"].offset,
-        stack_pointer_offset=target.bank0["stack_pointer"].offset,
-        target_has_ldcu=int("ldcu" in target.features),
-        target_has_reconvergent=int("reconvergent" in target.features),
-    )
-    return scope
+_COMMANDS: dict[str, Callable[[Expansion, Command], None]] = {
+    "const": Expansion._const,
+    "include": Expansion._include,
+    "error": Expansion._error,
+    **dict.fromkeys(REGISTER_FILES, Expansion._registers),
+    **dict.fromkeys(
+        ("macro", "repeat", "for", "scope", "if", "elif", "else", "end"), Expansion._misplaced
+    ),
+}
 
 
-@cache
-def _prelude() -> list[Block]:
-    return group_blocks(split_lines(read_text(_PRELUDE), _PRELUDE_NAME))
-
-
-def _read_blocks(path: Path) -> list[Block]:
-    if not os.path.isfile(path):  # a pipe or a device might never end
-        raise SassError(f"cannot include {path}: there is no such file")
-    return group_blocks(split_lines(read_text(path), str(path)))
+def _read_body(path: Path) -> Body:
+    return group_blocks(split_lines(read_text(path), str(path)))[0]

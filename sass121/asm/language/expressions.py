@@ -1,206 +1,280 @@
-"""The value of an expression. Whatever is not a number or a known name stays operand text."""
+"""The value of an expression."""
 
-from collections.abc import Mapping
-from functools import cache, lru_cache
-from typing import Any
-
-import lark
+import re
+from collections.abc import Callable
+from dataclasses import replace
 
 from sass121.asm.language import arithmetic
-from sass121.asm.language.limits import MAX_EXPRESSION_DEPTH
+from sass121.asm.language.limits import MAX_OPERAND_TERMS, MAX_TEXT_LENGTH
+from sass121.asm.language.scopes import Scope
 from sass121.asm.language.values import (
     REGISTER_BYTES,
-    Hex,
+    Brackets,
+    Label,
+    Members,
+    Modified,
     NegativeZero,
     Parameter,
     Part,
-    Piece,
-    Text,
+    Sum,
     Value,
     Variable,
+    Word,
     as_integer,
     as_number,
     describe,
-    join,
-    pieces_of,
+    leaves,
 )
 from sass121.errors import InstructionError, SassError
-from sass121.syntax.grammar import load_parser
-
-Node = lark.Tree[Any]
+from sass121.syntax.instruction import MAX_SET_MEMBER
+from sass121.syntax.parser import parse_template
+from sass121.syntax.statements import Expression
 
 # `global[pair]` is `desc[DESCRIPTOR][pair.64]`.
 DESCRIPTOR = Variable("the global memory descriptor", "UR", 2)
+SPECIAL_FLOAT = re.compile(r"INF|[QS]?NAN(\(\w+\))?", re.IGNORECASE)
 
-
-class MalformedError(InstructionError):
-    """Text that the grammar does not allow."""
-
-
-@cache
-def _parser() -> lark.Lark:
-    return load_parser("kernel.lark", ("constant", "declarations", "signature", "loop", "operand"))
-
-
-@lru_cache(maxsize=1 << 14)
-def parse(text: str, rule: str) -> list[Any]:
-    """The parts of one of the grammar's rules."""
-    try:
-        return _parser().parse(text, start=rule).children
-    except lark.UnexpectedInput as error:
-        if isinstance(error, lark.UnexpectedToken) and error.token.type == "$END":
-            raise MalformedError("something is missing here", len(text.rstrip())) from None
-        offset = error.pos_in_stream or 0
-        raise MalformedError(f"unexpected {text[offset]!r}", offset) from None
+_NUMBER = (int, float)
 
 
 class Evaluator:
-    """Has a method for each of the grammar's kinds of expression."""
+    """Has a method for each kind of expression in the grammar."""
 
-    def __init__(self, names: Mapping[str, Value]) -> None:
-        self._names = names
-        self._depth = 0
+    def __init__(self, scope: Scope) -> None:
+        self._scope, self._names = scope, scope.names
 
-    def value_of(self, text: str) -> Value:
-        if text in self._names:  # a local label need not be spelled like a name
-            return self._names[text]
-        return self.evaluate(*parse(text, "operand"))
-
-    def evaluate(self, node: Node) -> Value:
-        if self._depth >= MAX_EXPRESSION_DEPTH:
-            raise SassError(f"an expression nests deeper than the limit of {MAX_EXPRESSION_DEPTH}")
-        self._depth += 1
+    def value(self, node: Expression) -> Value:
+        """A refusal points at the expression's start."""
         try:
-            value: Value = getattr(self, f"_{node.data}")(*node.children)
-        finally:
-            self._depth -= 1
-        return value
+            return _METHODS[node.kind](self, node)
+        except SassError as error:
+            raise InstructionError(str(error), node.start) from None
 
-    def _number(self, text: str) -> Value:
-        return arithmetic.parse_number(str(text))
+    def integer(self, node: Expression) -> int:
+        try:
+            return as_integer(self._of(node))
+        except SassError as error:
+            raise InstructionError(str(error), node.start) from None
 
-    def _string(self, text: str) -> Value:
-        return text[1:-1]
+    def is_true(self, node: Expression) -> bool:
+        try:
+            return bool(as_number(self._of(node)))
+        except SassError as error:
+            raise InstructionError(str(error), node.start) from None
 
-    def _name(self, name: str) -> Value:
-        return self._names.get(name, Text((str(name),)))
+    def paste(self, text: str) -> str:
+        """The line with the text of each `${expression}` in its place."""
+        pieces = []
+        for part in parse_template(text):
+            value = part if isinstance(part, str) else self.value(part)
+            if isinstance(part, Expression) and any(isinstance(x, Part) for x in leaves(value)):
+                message = f"{describe(value)} is a register: write it without ${{}}"
+                raise InstructionError(message, part.start)
+            pieces.append(describe(value))
+        if sum(map(len, pieces)) > max(MAX_TEXT_LENGTH, len(text)):
+            raise SassError(f"the line grows beyond the limit of {MAX_TEXT_LENGTH} characters")
+        return "".join(pieces)
 
-    def _label(self, text: str) -> Value:
-        value = self._name(text[2:-1])
-        if not isinstance(value, Text):
-            return Text((str(text),))
-        return value if describe(value).startswith("`") else join("`(", *value.pieces, ")")
+    def _of(self, node: Expression) -> Value:
+        return _METHODS[node.kind](self, node)
 
-    def _call(self, name: str, *arguments: Node) -> Value:
-        values = [self.evaluate(argument) for argument in arguments]
-        if name.upper() in ("QNAN", "SNAN") and len(values) == 1:
-            return join(f"{name}({as_integer(values[0]):#x})")
-        return arithmetic.apply_function(name, list(map(as_number, values)))
+    def _number(self, node: Expression) -> Value:
+        return arithmetic.parse_number(node.text)
 
-    def _choice(self, condition: Node, if_true: Node, if_false: Node) -> Value:
-        return self.evaluate(if_true if as_number(self.evaluate(condition)) else if_false)
+    def _string(self, node: Expression) -> Value:
+        return node.text
 
-    def _logical(self, left: Node, symbol: str, right: Node) -> Value:
-        first = bool(as_number(self.evaluate(left)))
-        decided = first == (symbol == "||")
-        return int(first if decided else bool(as_number(self.evaluate(right))))
+    def _name(self, node: Expression) -> Value:
+        value = self._names.get(node.text)
+        return Word(node.text, self._scope.labels) if value is None else value
 
-    def _binary(self, left_node: Node, symbol: str, right_node: Node) -> Value:
-        left, right = self.evaluate(left_node), self.evaluate(right_node)
-        if symbol in ("==", "!=") and not (_is_number(left) or _is_number(right)):
-            for node, other in ((left_node, right), (right_node, left)):
-                if isinstance(other, str) and node.data == "name":
-                    self._require_defined(*node.children)
-            return int((pieces_of(left) == pieces_of(right)) == (symbol == "=="))
-        if symbol == "+" and not (_is_number(left) and _is_number(right)):
-            return _add_to_address(left, right)
-        if symbol == "-" and not _is_number(left):
-            return _add_to_address(left, -as_integer(right))
+    def _label(self, node: Expression) -> Value:
+        """A macro's parameter may stand for a label. A number of that name does not."""
+        value = self._name(node)
+        return as_label(value) or Label(node.text, self._scope.labels)
+
+    def _call(self, node: Expression) -> Value:
+        values = [self._of(argument) for argument in node.children]
+        if node.text.upper() in ("QNAN", "SNAN", "NAN") and len(values) == 1:
+            return Word(f"{node.text}({as_integer(values[0]):#x})")
+        return arithmetic.apply_function(node.text, list(map(as_number, values)))
+
+    def _choice(self, node: Expression) -> Value:
+        condition, if_true, if_false = node.children
+        return self._of(if_true if as_number(self._of(condition)) else if_false)
+
+    def _logical(self, node: Expression) -> Value:
+        first = bool(as_number(self._of(node.children[0])))
+        is_decided = first == (node.text == "||")
+        return int(first if is_decided else bool(as_number(self._of(node.children[1]))))
+
+    def _binary(self, node: Expression) -> Value:
+        symbol, left, right = node.text, self._of(node.children[0]), self._of(node.children[1])
+        if isinstance(left, _NUMBER) and isinstance(right, _NUMBER):
+            return arithmetic.apply_binary(symbol, left, right)
+        if symbol == "+":
+            return _added(left, right)
+        if symbol == "-" and not isinstance(left, _NUMBER):
+            return _added(left, -as_integer(right))
+        if symbol in ("==", "!=") and not (isinstance(left, _NUMBER) or isinstance(right, _NUMBER)):
+            for side, other in zip(node.children, (right, left), strict=True):
+                if isinstance(other, str) and side.kind == "name" and side.text not in self._names:
+                    raise SassError(f"{side.text} is not a defined constant")
+            return int((_identity(left) == _identity(right)) == (symbol == "=="))
         return arithmetic.apply_binary(symbol, as_number(left), as_number(right))
 
-    def _unary(self, symbol: str, node: Node) -> Value:
-        if (symbol, node.children) == ("-", ["0"]):
+    def _unary(self, node: Expression) -> Value:
+        symbol, (operand,) = node.text, node.children
+        value = self._of(operand)
+        if symbol == "-" and operand.kind == "number" and type(value) is int and not value:
             return NegativeZero()
-        value = self.evaluate(node)
-        if isinstance(value, int | float):
+        if isinstance(value, _NUMBER):
             return arithmetic.apply_unary(symbol, value)
-        pieces = pieces_of(value)
-        if pieces[0] == symbol:  # a macro negates an argument that was negated already
-            return value if symbol == "+" else join(*pieces[1:])
-        return join(str(symbol), *pieces)
+        modified = _modified(value)
+        if symbol == "+" and is_special_float(modified.core):
+            return value
+        if symbol == "+" or modified.sign not in ("", symbol):
+            raise SassError(f"{describe(value)} cannot take the sign {symbol}")
+        # A macro may negate an argument that was negated already.
+        return _simplified(replace(modified, sign="" if modified.sign else symbol))
 
-    def _absolute(self, node: Node) -> Value:
-        value = self.evaluate(node)
-        if isinstance(value, int | float):
-            return abs(value)
-        return join("|", *(piece for piece in pieces_of(value) if piece not in ("-", "|")), "|")
+    def _absolute(self, node: Expression) -> Value:
+        value = self._of(node.children[0])
+        if isinstance(value, _NUMBER):
+            return arithmetic.magnitude(value)
+        modified = _modified(value)
+        if modified.sign not in ("", "-"):
+            raise SassError(f"{describe(value)} has no absolute value")
+        return replace(modified, sign="", is_absolute=True)
 
-    def _address(self, node: Node) -> Value:
-        return join(*_bracketed(self.evaluate(node)))
-
-    def _suffix(self, node: Node, suffix: str) -> Value:
-        value = self.evaluate(node)
-        if suffix in (".lo", ".hi") and isinstance(value, Part | Parameter):
+    def _suffix(self, node: Expression) -> Value:
+        base, suffix = node.children[0], node.text
+        if base.kind == "name" and (dotted := self._names.get(f"{base.text}.{suffix}")):
+            return dotted  # a local label with a dot in its name
+        value = self._of(base)
+        if suffix in ("lo", "hi") and isinstance(value, Part | Parameter):
             words = _words(value)
             if words % 2:
                 raise SassError(f"{describe(value)} has no halves: it is {32 * words} bits wide")
-            return _slice(value, words // 2 * (suffix == ".hi"), words // 2)
-        if _is_number(value):
-            raise SassError(f"the number {value} takes no suffix {suffix}")
-        return join(*pieces_of(value), str(suffix))
+            return _slice(value, words // 2 * (suffix == "hi"), words // 2)
+        if isinstance(value, _NUMBER) and re.fullmatch(r"\d*[fF]", suffix):
+            raise SassError("a float is written without C's f")
+        modified = _modified(value)
+        _check_size(len(modified.suffixes))
+        return replace(modified, suffixes=(*modified.suffixes, suffix))
 
-    def _index(self, node: Node, subscript: Node) -> Value:
-        index = self.evaluate(subscript)
-        if _is_name(node, "global"):
-            return self._global(index)
-        if node.data == "index" and _is_name(node.children[0], "c") and not self._is_list("c"):
+    def _address(self, node: Expression) -> Value:
+        return _with_group(Brackets("", ()), self._of(node.children[0]))
+
+    def _members(self, node: Expression) -> Value:
+        numbers = tuple(as_integer(self._of(member)) for member in node.children)
+        for number in numbers:
+            if not 0 <= number <= MAX_SET_MEMBER:
+                raise SassError(f"{number} is not a scoreboard")
+        return Members(numbers)
+
+    def _index(self, node: Expression) -> Value:
+        base, index = node.children[0], self._of(node.children[1])
+        if _is_name(base, "global"):
+            return _global(index)
+        is_bank = base.kind == "index" and _is_name(base.children[0], "c")
+        if is_bank and not isinstance(self._names.get("c"), list):
             # A constant bank, even where a parameter or a register is called c.
-            return join("c", *_bracketed(self.evaluate(node.children[1])), *_bracketed(index))
-        value = self.evaluate(node)
+            return _with_group(_with_group(Brackets("c", ()), self._of(base.children[1])), index)
+        value = self._of(base)
         if isinstance(value, Part | Parameter):
             return _slice(value, _position(index, _words(value)), 1)
         if isinstance(value, list | range):
             return value[_position(index, len(value))]
-        return join(*pieces_of(value), *_bracketed(index))
-
-    def _global(self, address: Value) -> Value:
-        if _is_number(address):
-            raise SassError("a global address needs a register pair")
-        base, *rest = pieces_of(address)
-        width = () if rest[:1] == [".64"] else (".64",)
-        return join("desc[", DESCRIPTOR.whole, "][", base, *width, *rest, "]")
-
-    def _require_defined(self, name: Any) -> None:
-        if name not in self._names:
-            raise SassError(f"{name} is not a defined constant")
-
-    def _is_list(self, name: str) -> bool:
-        return isinstance(self._names.get(name), list)
+        if isinstance(value, Word | str):
+            value = Brackets(describe(value), ())
+        if not isinstance(value, Brackets):
+            raise SassError(f"{describe(value)} takes no index")
+        return _with_group(value, index)
 
 
-def _is_name(node: Any, name: str) -> bool:
-    return bool(node.data == "name" and node.children[0] == name)
+_METHODS: dict[str, Callable[[Evaluator, Expression], Value]] = {
+    kind: getattr(Evaluator, f"_{kind}")
+    for kind in (
+        *("number", "string", "name", "label", "call", "choice", "logical", "binary", "unary"),
+        *("absolute", "suffix", "address", "members", "index"),
+    )
+}
 
 
-def _is_number(value: Value) -> bool:
-    return isinstance(value, int | float)
+def as_label(value: Value) -> Label | None:
+    """The label that a value names, if it is one or is spelled like one."""
+    if isinstance(value, Label):
+        return value
+    core = value.core if isinstance(value, Modified) else value
+    if not isinstance(core, Word):
+        return None
+    if isinstance(value, Modified) and (value.sign or value.is_absolute):
+        return None
+    return Label(describe(value), core.labels)
 
 
-def _add_to_address(*terms: Value) -> Text:
-    pieces: list[Piece] = []
-    offset = 0
-    for term in terms:
-        if _is_number(term):
-            offset += as_integer(term)
-            continue
-        text = term if isinstance(term, Text) else Text(pieces_of(term))
-        pieces += ["+", *text.pieces]
-        offset += text.offset
-    return join(*pieces[1:])._replace(offset=offset)
+def is_special_float(value: Value) -> bool:
+    return isinstance(value, Word) and SPECIAL_FLOAT.fullmatch(value.text) is not None
 
 
-def _bracketed(value: Value) -> tuple[Piece, ...]:
-    return ("[", *pieces_of(Hex(as_integer(value)) if _is_number(value) else value), "]")
+def _is_name(node: Expression, name: str) -> bool:
+    return node.kind == "name" and node.text == name
+
+
+def _identity(value: Value) -> tuple[str, list[Value]]:
+    """Operands are equal if they are spelled alike, and their names mean the same registers."""
+    return describe(value), [leaf for leaf in leaves(value) if isinstance(leaf, Part)]
+
+
+def _modified(value: Value) -> Modified:
+    if isinstance(value, Sum | list | range):
+        raise SassError(f"{describe(value)} takes no sign, bars or suffix")
+    return value if isinstance(value, Modified) else Modified(value)
+
+
+def _simplified(value: Modified) -> Value:
+    return value if value.sign or value.is_absolute or value.suffixes else value.core
+
+
+def _as_sum(value: Value) -> Sum:
+    if isinstance(value, _NUMBER):
+        return Sum((), as_integer(value))
+    if isinstance(value, Brackets | Parameter | Members | list | range):
+        raise SassError(
+            f"{describe(value)} is no number or register, so it is no part of an address"
+        )
+    if isinstance(value, Modified):
+        _as_sum(value.core)
+    return value if isinstance(value, Sum) else Sum((value,))
+
+
+def _added(left: Value, right: Value) -> Sum:
+    first, second = _as_sum(left), _as_sum(right)
+    offsets = [each.offset for each in (first, second) if each.offset is not None]
+    _check_size(len(first.terms) + len(second.terms))
+    return Sum((*first.terms, *second.terms), sum(offsets) if offsets else None)
+
+
+def _with_group(brackets: Brackets, inside: Value) -> Brackets:
+    _check_size(len(brackets.groups))
+    return Brackets(brackets.name, (*brackets.groups, _as_sum(inside)))
+
+
+def _check_size(terms: int) -> None:
+    if terms > MAX_OPERAND_TERMS:
+        raise SassError(f"an operand has more than the limit of {MAX_OPERAND_TERMS} terms")
+
+
+def _global(address: Value) -> Value:
+    inside = _as_sum(address)
+    if not inside.terms:
+        raise SassError("a global address needs a register pair")
+    base = _modified(inside.terms[0])
+    if base.suffixes[:1] != ("64",):
+        base = replace(base, suffixes=("64", *base.suffixes))
+    groups = (Sum((DESCRIPTOR.whole,)), Sum((base, *inside.terms[1:]), inside.offset))
+    return Brackets("desc", groups)
 
 
 def _words(value: Part | Parameter) -> int:

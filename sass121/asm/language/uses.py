@@ -1,149 +1,128 @@
-"""What each instruction does to its named registers.
+"""What an instruction does to its named registers.
 
 Only the tables know what an operand reads and writes. So the instruction is encoded with stand-in
-registers and decoded again.
+registers, and the word is decoded.
 """
 
-import re
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
+from functools import lru_cache
 from typing import NamedTuple
 
-from sass121.asm.draft import Draft
-from sass121.asm.encoding import Encoder
-from sass121.asm.language.liveness import Cell
-from sass121.asm.language.operands import undefined_name
-from sass121.asm.language.statements import Kernel, Numbers, Statement
-from sass121.asm.language.values import Variable
-from sass121.asm.report import Report
-from sass121.bits import WORD_BYTES
-from sass121.codec import Instruction, get_codec
-from sass121.errors import Diagnostic, InstructionError, SourceError
-from sass121.isa.targets import Target
-from sass121.syntax.directive import suggest
-from sass121.syntax.source import Line
+from sass121.asm.language.instructions import Evaluated
+from sass121.asm.language.operands import Numbers, operand_of
+from sass121.asm.language.values import Part, Value, Variable, Word
+from sass121.codec import Codec, Instruction
+from sass121.errors import InstructionError
+from sass121.flow import Step, step_of
+from sass121.flow.registers import FIRST_BIT, mask_of
+from sass121.flow.words import plain
+from sass121.isa.targets import RESERVED_REGISTERS, Target
 
-Physical = tuple[str, int]
-
-# What the allocator may hand out. ptxas leaves UR0 to UR3 alone, and two above a kernel's last R.
-ALLOCATABLE = {"R": range(253), "UR": range(4, 63), "P": range(7), "UP": range(7), "B": range(16)}
-
-_PHYSICAL = re.compile(r"(?<![\w.$(])(U?R|U?P|B)([0-9]{1,3})\b(?!-)", re.IGNORECASE)
-_PREFIX = re.compile(r"^\s*\[[^\]]*\]")
+_FIRST_UNIFORM = 4  # ptxas leaves UR0 to UR3 alone
+_CONVERGENCE_BARRIERS = 16
 
 
 class Use(NamedTuple):
-    reads: tuple[Cell, ...]
-    writes: tuple[Cell, ...]
-    physical: frozenset[Physical]
-    is_guarded: bool
+    step: Step  # with the physical registers alone in its masks
+    reads: tuple[Part, ...]
+    writes: tuple[Part, ...]
+    guard: Part | None  # a named one; the sign of `step.guard` still says whether it is inverted
 
 
-class Trial(Report):
-    """A kernel as the assembler reads it with stand-ins. It hears the assembler's errors itself."""
-
-    def __init__(self, kernel: Kernel, target: Target) -> None:
-        super().__init__()
-        self.refusals: list[list[Diagnostic]] = []
-        self._sources: dict[int, tuple[Statement, Numbers]] = {}  # by the identity of each line
-        self._lines = [self._stand_in_line(statement) for statement in kernel.statements]
-        self._codec = get_codec(target.name)
-        drafts = Encoder(target, self).read(self._lines)
-        self.draft = drafts[-1] if drafts else Draft("", self._lines[0])
-
-    def error(self, line: Line, message: str, offset: int = 0) -> None:
-        statement, stand_ins = self._sources[id(line)]
-        name = undefined_name(statement.origin.line.text, statement.names)
-        if name and not message.startswith(("label ", "unknown m")):
-            message = f"{name.text} is not declared{suggest(name.text, statement.names)}"
-            self.refusals.append(statement.origin.error(message, name.offset))
-        else:
-            message = _with_names(message, stand_ins)
-            self.refusals.append(statement.error_in_line(message, offset, stand_ins))
-
-    def _stand_in_line(self, statement: Statement) -> Line:
-        stand_ins = _stand_ins(statement)
-        line = statement.line(stand_ins)
-        self._sources[id(line)] = statement, stand_ins
-        return line
-
-    def uses(self) -> Iterator[Use]:
-        for index, (line, word) in enumerate(zip(self.draft.lines, self.draft.words, strict=True)):
-            try:
-                yield _find_use(
-                    *self._sources[id(line)], self._codec.decode(word, index * WORD_BYTES)
-                )
-            except SourceError as error:
-                self.refusals.append(list(error.diagnostics))
-            except InstructionError:
-                if word:  # else it was refused already
-                    self.error(line, "named registers need every instruction to be in the tables")
-
-
-def _find_use(statement: Statement, stand_ins: Numbers, instruction: Instruction) -> Use:
-    cells = {
-        (variable.file, number + n): (variable, n)
-        for variable, number in stand_ins.items()
-        for n in range(variable.width)
+@lru_cache(maxsize=16)
+def allocatable(target: Target) -> dict[str, range]:
+    """The registers that names may get. The top two of R are never used."""
+    counts = target.registers
+    return {
+        **{file: range(counts[file]) for file in ("P", "UP")},
+        "B": range(_CONVERGENCE_BARRIERS),
+        "R": range(counts["R"] - RESERVED_REGISTERS),
+        "UR": range(_FIRST_UNIFORM, counts["UR"]),
     }
-    reads: list[Cell] = []
-    writes: list[Cell] = []
-    physical: set[Physical] = set()
-    for operand in (instruction.guard, *instruction.operands):
-        for register in operand.registers:
-            file, number, span = register.file, register.number, register.span
-            # PR stands for physical predicates, whatever numbers the stand-ins have.
-            if operand.kind != "name" and (cell := cells.get((file, number))):
-                touched = _cells(statement, instruction, cell, span)
-                reads += touched * register.is_read
-                writes += touched * register.is_written
-            elif not register.is_constant:
-                physical.update((file, number + n) for n in range(span))
-    guard = instruction.guard
-    is_guarded = guard.inverted or not all(register.is_constant for register in guard.registers)
-    return Use(tuple(reads), tuple(writes), frozenset(physical), is_guarded)
 
 
-def first_free(variable: Variable, taken: int, numbers: range) -> int | None:
-    """The lowest aligned place whose registers have no bit in `taken`."""
-    step, mask = variable.alignment, (1 << variable.width) - 1
-    places = range(-(-numbers.start // step) * step, numbers.stop - variable.width + 1, step)
-    return next((number for number in places if not taken >> number & mask), None)
+def places(variable: Variable, numbers: range) -> range:
+    """Where a variable may start, if it is to be aligned and lie within `numbers`."""
+    step = variable.alignment
+    return range(-(-numbers.start // step) * step, numbers.stop - variable.width + 1, step)
 
 
-def _stand_ins(statement: Statement) -> dict[Variable, int]:
+def stand_ins(instruction: Evaluated, leaves: Sequence[Value], target: Target) -> Numbers:
     """Numbers that no other operand of the line has, so that decoding tells them apart."""
-    variables = dict.fromkeys(part.variable for part in statement.parts)
-    taken = dict.fromkeys(ALLOCATABLE, 0)
-    written = "".join(p for span in statement.spans for p in span.pieces if isinstance(p, str))
-    for file, digits in _PHYSICAL.findall(_PREFIX.sub("", written)) if variables else ():
-        taken[file.upper()] |= 1 << int(digits)
-    stand_ins = {}
+    variables = dict.fromkeys(leaf.variable for leaf in leaves if isinstance(leaf, Part))
+    if not variables:
+        return {}
+    available = allocatable(target)
+    taken = dict.fromkeys(available, 0)
+    for file, physical in _physical(leaves):
+        taken[file] = taken.get(file, 0) | 1 << min(physical, 255)
+    numbers = {}
     for variable in variables:
-        number = first_free(variable, taken[variable.file], ALLOCATABLE[variable.file])
-        if number is None:
-            raise SourceError(statement.error_at(variable, "this line names too many registers"))
-        taken[variable.file] |= (1 << variable.width) - 1 << number
-        stand_ins[variable] = number
-    return stand_ins
+        file, mask = variable.file, (1 << variable.width) - 1
+        free = (n for n in places(variable, available[file]) if not taken[file] >> n & mask)
+        if (number := next(free, None)) is None:
+            message = "this line names too many registers"
+            raise InstructionError(message, instruction.offset_of(variable))
+        taken[file] |= mask << number
+        numbers[variable] = number
+    return numbers
 
 
-def _with_names(message: str, stand_ins: Numbers) -> str:
-    names = {f"{variable.file}{number}": variable.name for variable, number in stand_ins.items()}
-    return _PHYSICAL.sub(lambda match: names.get(match[0], match[0]), message)
+def find_use(instruction: Evaluated, numbers: Numbers, word: int, codec: Codec) -> Use:
+    """`word` is the instruction with the stand-ins `numbers`."""
+    decoded, step = _decoded(plain(word), codec)
+    named: dict[tuple[str, int], Part] = {}
+    for part in instruction.leaves:
+        if isinstance(part, Part):
+            key = (part.variable.file, numbers[part.variable] + part.start)
+            named[key] = min(part, named.get(key, part), key=lambda part: part.width)
+    reads, writes, guard = [], [], None
+    physical_reads = physical_writes = 0
+    for operand in (decoded.guard, *decoded.operands):
+        for register in operand.registers:
+            # PR stands for physical predicates, whatever numbers the stand-ins have.
+            found = None if operand.kind == "name" else named.get((register.file, register.number))
+            if found:
+                touched = _touched(found, register.span, decoded, instruction)
+                reads += [touched] * register.is_read
+                writes += [touched] * register.is_written
+                guard = touched if operand is decoded.guard else guard
+            elif not register.is_constant and register.file in FIRST_BIT:
+                physical_reads |= mask_of(register) * register.is_read
+                physical_writes |= mask_of(register) * register.is_written
+    step = step._replace(reads=physical_reads, writes=physical_writes)
+    if decoded.guard.inverted and decoded.guard.registers[0].is_constant:
+        return Use(step, (), (), None)  # `@!PT` never runs
+    return Use(step, tuple(reads), tuple(writes), guard)
 
 
-def _cells(statement: Statement, instruction: Instruction, first: Cell, span: int) -> list[Cell]:
-    variable, start = first
-    named = min((p.width for p in statement.parts if (p.variable, p.start) == first), default=span)
+@lru_cache(maxsize=1 << 14)
+def _decoded(word: int, codec: Codec) -> tuple[Instruction, Step]:
+    instruction = codec.decode(word)
+    return instruction, step_of(instruction)
+
+
+def _physical(leaves: Sequence[Value]) -> Iterator[tuple[str, int]]:
+    for leaf in leaves:
+        if isinstance(leaf, Word | str):
+            operand = operand_of(leaf, {}, lambda _: 0)
+            for term in (operand, *(term for group in operand.groups for term in group)):
+                if term.kind in FIRST_BIT and term.value is not None:
+                    yield term.kind, term.value
+
+
+def _touched(named: Part, span: int, decoded: Instruction, instruction: Evaluated) -> Part:
+    """The registers that an operand touches, which must be those that it names."""
+    variable, start, width = named
     if start + span > variable.width:
         problem = f"{variable.name} is declared with {32 * variable.width}"
-    elif named > span:
-        problem = f"{32 * named} are named: choose them with .lo or [{start}]"
+    elif width > span:
+        problem = f"{32 * width} are named: choose them with .lo or [{start}]"
     elif start % (4 if span > 2 else span):
         problem = "those are not aligned"
     else:
-        return [(variable, start + n) for n in range(span)]
-    opcode = ".".join((instruction.mnemonic, *instruction.modifiers))
+        return Part(variable, start, span)
+    opcode = ".".join((decoded.mnemonic, *decoded.modifiers))
     where = f" from {variable.name}[{start}]" if start else ""
     message = f"{opcode} uses {32 * span} bits{where}, but {problem}"
-    raise SourceError(statement.error_at(variable, message))
+    raise InstructionError(message, instruction.offset_of(variable))

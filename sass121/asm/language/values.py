@@ -1,11 +1,9 @@
-"""What names stand for, and how each is written in an instruction."""
+"""What expressions evaluate to."""
 
-import math
-from collections.abc import Iterable
-from dataclasses import dataclass
+from collections.abc import Iterator
+from dataclasses import dataclass, field
 from typing import NamedTuple
 
-from sass121.asm.language.limits import MAX_TEXT_LENGTH
 from sass121.codec.instruction import RegisterFile
 from sass121.errors import SassError
 
@@ -15,12 +13,32 @@ REGISTER_BYTES = 4
 class Hex(int):
     """An integer that came from a hex literal. A float operand reads 0x10 and 16 differently."""
 
+    def __repr__(self) -> str:
+        return f"{self:#x}"
+
 
 class NegativeZero(int):
     """The literal -0, which is how nvdisasm prints that float."""
 
     def __repr__(self) -> str:
         return "-0"
+
+
+class FloatLiteral(float):
+    """A float with the text that it was written as.
+
+    The encoder rounds that text, and not the nearest double, so a name for it loses nothing.
+    """
+
+    text: str
+
+    def __new__(cls, value: float, text: str) -> "FloatLiteral":
+        literal = super().__new__(cls, value)
+        literal.text = text
+        return literal
+
+    def __repr__(self) -> str:
+        return self.text
 
 
 @dataclass(frozen=True, eq=False)
@@ -55,70 +73,116 @@ class Parameter(NamedTuple):
     size: int
 
 
-Piece = str | Part
+@dataclass(slots=True, eq=False)
+class LocalLabels:
+    """The labels of one expansion of a macro, loop or scope, each with its unique name."""
+
+    outer: "LocalLabels | None"
+    unique: dict[str, str] = field(default_factory=dict)
 
 
-class Text(NamedTuple):
-    """An operand that is no number. `offset` gathers the numbers added to it, as in an address."""
+@dataclass(slots=True)
+class Word:
+    """A name that the source does not define: a physical register, `SR_TID`, or a bare label."""
 
-    pieces: tuple[Piece, ...]
-    offset: int = 0
+    text: str
+    labels: LocalLabels | None = field(default=None, compare=False)  # those around it
+
+
+@dataclass(slots=True)
+class Label:
+    """The address of a label, which is known once its function has been read."""
+
+    name: str
+    labels: LocalLabels | None = field(default=None, compare=False)
+
+
+@dataclass(slots=True)
+class Sum:
+    """What may stand between an address's brackets."""
+
+    terms: tuple["Value", ...]
+    offset: int | None = None
+
+
+@dataclass(slots=True)
+class Brackets:
+    """Such as `[R2+0x10]` or `c[0x0][0x380]`."""
+
+    name: str
+    groups: tuple[Sum, ...]
+
+
+@dataclass(slots=True)
+class Members:
+    """DEPBAR's scoreboards."""
+
+    numbers: tuple[int, ...]
+
+
+@dataclass(slots=True)
+class Modified:
+    """An operand with a sign, bars or suffixes, such as `-|x|.reuse`."""
+
+    core: "Value"
+    sign: str = ""
+    is_absolute: bool = False
+    suffixes: tuple[str, ...] = ()
 
 
 Number = int | float
-Value = Number | str | Part | Parameter | Text | range | list[Part]
+Operand = Part | Parameter | Word | Label | Sum | Brackets | Members | Modified
+Value = Number | str | Operand | range | list[Part]
 
 
-def join(*pieces: Piece) -> Text:
-    text = Text(pieces)
-    if len(describe(text)) > MAX_TEXT_LENGTH:
-        raise SassError(f"an operand is longer than the limit of {MAX_TEXT_LENGTH} characters")
-    return text
-
-
-def pieces_of(value: Value) -> tuple[Piece, ...]:
-    """A value as it stands in an instruction."""
-    match value:
-        case Hex():
-            return (f"{value:#x}",)
-        case float() if math.isinf(value):
-            return ("+INF" if value > 0 else "-INF",)
-        case int() | float() | str():
-            return (str(value),)
-        case Part():
-            return (value,)
-        case Parameter():
-            return (f"c[0x0][{value.offset:#x}]",)
-        case Text():
-            return (*value.pieces, f"+{value.offset:#x}") if value.offset else value.pieces
-    raise SassError(f"a list of {len(value)} is not an operand: choose one with [index]")
+def leaves(value: Value) -> Iterator[Value]:
+    """The registers, names, labels and numbers of an operand, in the order of its text."""
+    if isinstance(value, Modified):
+        yield from leaves(value.core)
+    elif isinstance(value, Brackets | Sum):
+        for inner in value.groups if isinstance(value, Brackets) else value.terms:
+            yield from leaves(inner)
+    else:
+        yield value
 
 
 def describe(value: Value) -> str:
-    """A value as a message names it."""
-    return spell(pieces_of(value))
-
-
-def spell(pieces: Iterable[Piece]) -> str:
-    return "".join(piece if isinstance(piece, str) else _name(piece) for piece in pieces)
-
-
-def _name(part: Part) -> str:
-    name = part.variable.name
-    return name if part == part.variable.whole else f"{name}[{part.start}]"
+    """A value as source would spell it: for messages, comparisons and `${...}`."""
+    match value:
+        case int() | float():
+            return repr(value)
+        case str():
+            return value
+        case Word():
+            return value.text
+        case Label():
+            return f"`({value.name})"
+        case Part(variable, start, _):
+            return variable.name if value == variable.whole else f"{variable.name}[{start}]"
+        case Parameter():
+            return f"c[0x0][{value.offset:#x}]"
+        case Sum():
+            offset = [] if value.offset is None else [hex(value.offset)]
+            return "+".join([*map(describe, value.terms), *offset])
+        case Brackets():
+            return value.name + "".join(f"[{describe(group)}]" for group in value.groups)
+        case Members():
+            return f"{{{','.join(map(str, value.numbers))}}}"
+        case Modified():
+            bar = "|" * value.is_absolute
+            return ".".join((f"{value.sign}{bar}{describe(value.core)}{bar}", *value.suffixes))
+    raise SassError(f"a list of {len(value)} is not an operand: choose one with [index]")
 
 
 def as_number(value: Value) -> Number:
     if isinstance(value, int | float):
         return value
-    name = describe(value)
-    if isinstance(value, Text) and name.isidentifier():
-        raise SassError(f"{name} is not a defined constant")
-    raise SassError(f"{name} is not a number")
+    problem = "a defined constant" if isinstance(value, Word) else "a number"
+    raise SassError(f"{describe(value)} is not {problem}")
 
 
 def as_integer(value: Value) -> int:
     number = as_number(value)
     if isinstance(number, float):
-        raise SassError(f"{number} is not an integer")
+        raise SassError(f"{number!r} is not an integer")
     return number

@@ -3,7 +3,6 @@
 from collections.abc import Iterable, Iterator, Mapping
 from typing import NamedTuple
 
-from sass121.asm.collector import collector_paused
 from sass121.asm.listing import attribute_writer
 from sass121.asm.listing.code import INDENT, FunctionListing, Lines, spell
 from sass121.asm.listing.format import (
@@ -41,7 +40,6 @@ class Listing(NamedTuple):
     unknown_words: int
 
 
-@collector_paused()
 def write_listing(image: Image, addresses: bool = False, code_only: bool = False) -> Listing:
     """Functions of the cubin that the image leaves out are kept as data."""
     lines = Lines(get_codec(image.target.name))

@@ -5,18 +5,15 @@ import numpy as np
 import pytest
 
 from sass121.asm import assemble
-from sass121.asm.language import expand
 from sass121.chip import run
 from sass121.cubin import read_cubin
 from sass121.errors import SourceError
-from sass121.isa.targets import get_target
-from sass121.syntax.source import split_lines
+from tests.asm.language.helpers import texts
 
 
 def registers(source):
     """The registers of each instruction, in the order of its text."""
-    lines = expand(split_lines(source, "k.sass"), get_target("sm_121"))
-    return [re.findall(r"\b(?:U?[RP]|B)\d+\b(?!-)", line.text) for line in lines]
+    return [re.findall(r"\b(?:U?[RP]|B)\d+\b", text) for text in texts(source)]
 
 
 def test_names_share_a_register_once_one_is_dead():
@@ -94,10 +91,10 @@ def test_branches_do_not_share_uniform_registers():
 
 
 def test_the_descriptor_is_loaded_once_before_a_loop_at_the_entry():
-    lines = expand(split_lines("top: LDG.E R0, global[R2 + 4]", "k"), get_target("sm_90"))
-    assert [line.text.strip() for line in lines] == [
+    assert texts("top: LDG.E R0, global[R2 + 4]\nBRA top", "sm_90") == [
         "ULDC.64 UR4, c[0x0][0x208]",
-        "top: LDG.E R0, desc[UR4][R2.64+0x4]",
+        "LDG.E R0, desc[UR4][R2.64+0x4]",
+        "BRA 0x10",
     ]
 
 

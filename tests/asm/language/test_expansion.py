@@ -1,20 +1,8 @@
 import pytest
 
-from sass121.asm import assemble
-from sass121.asm.language import expand
-from sass121.asm.language.expansion import Expansion
-from sass121.errors import SourceError
-from sass121.isa.targets import get_target
-from sass121.syntax.source import split_lines
-
-
-def plain(source, arch="sm_121", name="k.sass"):
-    """The expansion alone, so that the instructions need not exist."""
-    expansion = Expansion(get_target(arch))
-    expansion.run(split_lines(source, name))
-    assert not expansion.errors
-    statements = [statement for kernel in expansion.kernels for statement in kernel.statements]
-    return [" ".join(statement.line({}).text.split()) for statement in statements]
+from sass121.asm import assemble, build
+from sass121.errors import SassError, SourceError
+from tests.asm.language.helpers import texts
 
 
 def refusals(source, name="k.sass"):
@@ -40,7 +28,7 @@ def refusals(source, name="k.sass"):
         ("0xf0 & 0xcc", "0xc0"),
         ("0b101", "0x5"),
         ("-0x10 + 1", "-0xf"),
-        ("0x1.8p-3", "0.1875"),
+        ("0x1.8p-3", "0x1.8p-3"),
         ("-0.0", "-0.0"),
         ("f32_bits(1.5)", "0x3fc00000"),
         ("f32_bits(1)", "0x3f800000"),
@@ -53,70 +41,107 @@ def refusals(source, name="k.sass"):
     ],
 )
 def test_expressions(expression, text):
-    assert plain(f".const value = {expression}\nMOV R0, value") == [f"MOV R0, {text}"]
+    assert refusals(f".const value = {expression}\n.error value") == [(2, 1, text)]
 
 
 @pytest.mark.parametrize(
-    ("operand", "text"),
+    ("line", "text"),
     [
-        ("-|x|.reuse", "-|R4|.reuse"),
-        ("-negated", "R4"),
-        ("|negated|", "|R4|"),
-        ("x.H0_H0", "R4.H0_H0"),
-        ("[4 + x.X4 + UR5 + 2 * 8]", "[R4.X4+UR5+0x14]"),
-        ("[x - 4]", "[R4+-0x4]"),
-        ("c[3][x + 8]", "c[0x3][R4+0x8]"),
-        ("c", "c[0x0][0x388]"),
-        ("c.hi", "c[0x0][0x38c]"),
-        ("c[0x0][0x10]", "c[0x0][0x10]"),
-        ("2 * 8", "16"),
-        ("x `(somewhere)", "R4 `(somewhere)"),
-    ],
-)
-def test_operands(operand, text):
-    header = ".param u8 flag\n.param ptr c\n.const x = R4\n.const negated = -x\n"
-    assert plain(f"{header}OP R0, {operand}")[-1] == f"OP R0, {text}"
-
-
-def test_plain_source_passes_untouched():
-    source = """.kernel k
-        .param u32 X
-        .L_x_0: [B------:R-:W0:-:S01] @!P0 LDG.E R0, desc[UR4][R2.64+-0x10] ;
-        FSEL R0, R1, -QNAN(0x123), P0 {64:8=0x3,90=0x1}
-        FMUL R0, R1, 1.5e-05
-        IADD3.X R0, R1, ~R2, RZ, P0, !PT
-        BRX R4 -0x10
-        .raw 0x000fc000000000000000000000007918"""
-    lines = split_lines(source, "k.sass")
-    assert expand(lines, get_target("sm_90")) == lines
-
-
-@pytest.mark.parametrize(
-    ("line", "expected"),
-    [
-        ("LDC R0, n", "LDC R0, c[0x0][0x380]"),
+        ("FADD R0, -|x|.reuse, R1", "FADD R0, -|R4|.reuse, R1"),
+        ("FADD R0, -negated, |negated|", "FADD R0, R4, |R4|"),
+        ("HADD2 R0, x.H0_H0, R1", "HADD2 R0, R4.H0_H0, R1"),
+        ("LDS R0, [4 + x.X4 + UR5 + 2 * 8]", "LDS R0, [R4.X4+UR5+0x14]"),
+        ("LDS R0, [x - 4]", "LDS R0, [R4+-0x4]"),
+        ("LDC R0, c[3][x + 8]", "LDC R0, c[0x3][R4+0x8]"),
+        ("LDC.64 R0, c", "LDC.64 R0, c[0x0][0x388]"),
+        ("LDC R0, c.hi", "LDC R0, c[0x0][0x38c]"),
+        ("LDC R0, c[0x0][0x10]", "LDC R0, c[0x0][0x10]"),
         ("LDC R0, block_dim_x", "LDC R0, c[0x0][0x360]"),
-        ("MOV R0, 5 -2", "MOV R0, 3"),
-        ("MOV R0, (1)", "MOV R0, 1"),
+        ("here: LDC R0, c[0x2][x + `(.L_end)]", "LDC R0, c[0x2][R4+0x10]"),
+        ("RET.REL.NODEC x `(.L_start)", "RET.REL.NODEC R4 0x0"),
+        ("RET.REL.NODEC x .L_start", "RET.REL.NODEC R4 0x0"),
+        ("BRX x -0x10", "BRX R4 -0x10"),
+        ("BRX x `(.L_start)", "BRX R4 -0x10"),
+        ("DEPBAR.LE SB0, 1 + 1, {2, 2 - 1}", "DEPBAR.LE SB0, 0x2, {2,1}"),
+        ("MOV R0, 5 -2", "MOV R0, 0x3"),
+        ("MOV R0, 4 - -1", "MOV R0, 0x5"),
+        ("MOV R0, 0b101", "MOV R0, 0x5"),
+        ("MOV R0, 1 == 1", "MOV R0, 0x1"),
+        ("FADD R0, R1, 1e3+1", "FADD R0, R1, 1001"),
         ("MOV R${1}, RZ", "MOV R1, RZ"),
-        ("reconverge B0", "BSYNC.RECONVERGENT B0"),
+        ('.const r = "R7"\nMOV r, RZ', "MOV R7, RZ"),
+        (".const r2 = R9\nMOV r2, r3", "MOV R9, R3"),
+        (".const word = 0x000fc000000000000000000000007918\n.raw word", "NOP"),
         (".REPEAT 1\nEXIT\n.END", "EXIT"),
+        ("b1: BRA b1", "BRA 0x0"),
+        ("a.b: BRA a.b", "BRA 0x0"),
     ],
 )
-def test_one_use_of_the_language_is_found_in_a_long_plain_source(line, expected):
-    lines = split_lines(".param u32 n\n" + "NOP\n" * 1001 + line, "k.sass")
-    assert expand(lines, get_target("sm_121"))[-1].text.strip() == expected
-    assert Expansion(get_target("sm_121")).is_needless(lines[:1000])
+def test_operands(line, text):
+    header = ".param u8 flag\n.param ptr c\n.const x = R4\n.const negated = -x\n"
+    assert texts(f"{header}{line}") == [text]
+
+
+def test_a_name_changes_a_line_that_was_plain_before():
+    line = "[B------:R-:W-:-:S01] MOV r2, RZ"
+    assert texts(f"{line}\n.const r2 = R9\n{line}") == ["MOV R2, RZ", "MOV R9, RZ"]
+
+
+@pytest.mark.parametrize(
+    "instruction", ["FADD R0, R1, {}", "FADD R0, R1, -{}", "DADD R0, R2, {}", "HADD2 R0, R1, {}, 1"]
+)
+@pytest.mark.parametrize(
+    "literal",
+    [
+        *("0f3F800000", "0d3FF0000000000000", "16777217.000000001", "16777217", "1.0001", "0.0"),
+        *("0x1.0000001p0", "0x1.00000000000001p0", "0x1p-1080", "0x10", "1e39", "QNAN(0x5)", "INF"),
+    ],
+)
+def test_a_value_means_the_same_as_a_literal_a_constant_and_an_argument(instruction, literal):
+    def outcome(source, **options):
+        try:
+            return build(source, fragment=True, check=False, **options).functions[0].words
+        except SassError:
+            return None
+
+    named = instruction.format("v")
+    assert (
+        outcome(instruction.format(literal))
+        == outcome(f".const v = {literal}\n{named}")
+        == outcome(f".macro m v\n{named}\n.end\nm {literal}")
+        == outcome(f".const v = {literal}\n{instruction.format('${v}')}")
+        == outcome(named, defines={"v": literal})
+    )
+
+
+def test_a_literal_is_rounded_once():
+    source = """.const a = 0f3F800000
+        .const b = 16777217.000000001
+        FADD R0, R1, -a
+        FADD R0, R1, b
+        MOV R0, f32_bits(b)
+        MOV R0, f32_bits(0f7FC00001)"""
+    assert texts(source) == [
+        *("FADD R0, R1, -1", "FADD R0, R1, 16777218", "MOV R0, 0x4b800001", "MOV R0, 0x7fc00001")
+    ]
+
+
+@pytest.mark.parametrize(
+    "line",
+    ["FADD R0, R2, 0x1.0000001p0", "FADD R0, R2, 0x1p-1080", "DADD R0, R2, 0x1.00000000000001p0"],
+)
+def test_a_hex_float_is_exact_or_refused(line):
+    assert [found[:2] for found in refusals(f"{line}\nEXIT")] == [(1, 14)]
 
 
 def test_loops_conditions_and_pasting():
     source = """
         .for n in 1, range(2, 4)
             .if n == 1
-                ONE
+                NOP
             .elif n == 2
                 .repeat n
-                    TWO
+                    YIELD
                 .end
             .else
                 .for function in EX2, LG2
@@ -124,7 +149,7 @@ def test_loops_conditions_and_pasting():
                 .end
             .end
         .end"""
-    assert plain(source) == ["ONE", "TWO", "TWO", "MUFU.EX2 R3, R4", "MUFU.LG2 R3, R4"]
+    assert texts(source) == ["NOP", "YIELD", "YIELD", "MUFU.EX2 R3, R4", "MUFU.LG2 R3, R4"]
 
 
 def test_macro_arguments_keep_the_callers_meaning():
@@ -139,11 +164,20 @@ def test_macro_arguments_keep_the_callers_meaning():
         outer t + 2, done
         outer t, done
         done: EXIT"""
-    assert plain(source) == [
-        *("done$1: MOV R0, 6", "BRA done", "BRA `(done$1)"),
-        *("done$2: MOV R0, 2", "BRA done", "BRA `(done$2)"),
-        "done: EXIT",
+    assert texts(source) == [
+        *("MOV R0, 0x6", "BRA 0x60", "BRA 0x0"),
+        *("MOV R0, 0x2", "BRA 0x60", "BRA 0x30"),
+        "EXIT",
     ]
+
+
+@pytest.mark.parametrize(
+    ("inner", "outer", "target"),
+    [("done", "done", 0x20), ("done", "DONE", 0x30), ("x", "Done", 0x30)],
+)
+def test_a_label_in_another_case_is_the_innermost(inner, outer, target):
+    source = f".macro m\nBRA DONE\nNOP\n{inner}:\n.end\nm\nNOP\n{outer}: EXIT"
+    assert texts(source)[0] == f"BRA {target:#x}"
 
 
 def test_a_kernel_inherits_new_macros_and_constants_only():
@@ -155,37 +189,40 @@ def test_a_kernel_inherits_new_macros_and_constants_only():
         .macro finish
             EXIT
         .end
+        NOP
         .kernel second
         MOV R0, size + extra
         finish"""
-    assert plain(source)[-2:] == ["MOV R0, 4", "EXIT"]
+    assert texts(source)[-2:] == ["MOV R0, 0x4", "EXIT"]
 
 
 def test_kernels_can_be_made_in_a_loop():
     source = ".for n in 1, 2\n.kernel k${n}\n.param u32 p\n.shared n * 64\nLDC R0, p\n.end"
-    assert plain(source, "sm_90")[4:] == [
-        *(".kernel k2", ".param u32 p", ".shared 128", "LDC R0, c[0x0][0x210]")
-    ]
+    program = build(source, "sm_90", check=False)
+    assert [(f.name, f.shared_size) for f in program.functions] == [("k1", 64), ("k2", 128)]
+    assert texts(source, "sm_90") == ["LDC R0, c[0x0][0x210]"] * 2
 
 
 @pytest.mark.parametrize(
     ("arch", "expected"),
     [
-        ("sm_121", ["LDCU UR4, c[0x0][0x374]", "BSSY.RECONVERGENT B0, `(end)"]),
-        ("sm_90", ["ULDC UR4, c[0x0][0x10]", "BSSY B0, `(end)"]),
+        ("sm_121", ["LDCU UR4, c[0x0][0x374]", "BSSY.RECONVERGENT B0, 0x20"]),
+        ("sm_90", ["ULDC UR4, c[0x0][0x10]", "BSSY B0, 0x20"]),
     ],
 )
 def test_the_prelude_spells_what_ptxas_does(arch, expected):
-    assert plain("load_uniform UR4, grid_dim_y\ndiverge B0, end", arch) == expected
+    assert texts("load_uniform UR4, grid_dim_y\ndiverge B0, end\nend:", arch) == expected
 
 
 def test_includes_are_relative_to_their_file_and_may_repeat(tmp_path):
     (tmp_path / "lib").mkdir()
-    (tmp_path / "lib/outer.inc").write_text('.include "inner.inc"\n.include "inner.inc"\ntop: NOP')
+    (tmp_path / "lib/outer.inc").write_text(
+        '.include "inner.inc"\n.include "inner.inc"\ntop: BRA top'
+    )
     (tmp_path / "lib/inner.inc").write_text(".const seven = 7\n.macro nothing\n.end")
     source = '.repeat 2\n.include "lib/outer.inc"\nMOV R0, seven\n.end'
-    assert plain(source, name=str(tmp_path / "k.sass")) == [
-        *("top$1: NOP", "MOV R0, 7", "top$2: NOP", "MOV R0, 7")
+    assert texts(source, name=str(tmp_path / "k.sass")) == [
+        *("BRA 0x0", "MOV R0, 0x7", "BRA 0x20", "MOV R0, 0x7")
     ]
 
 
@@ -257,9 +294,13 @@ def test_an_error_in_a_macro_names_the_call():
         ".scope\n" * 100 + ".end\n" * 100,
         ".const a = 1 << 1000000000000",
         ".const a = " + "-" * 1000 + "1",
+        ".macro m n\n.if n\nm n - 1\nNOP\nm n - 1\n.end\n.end\nm 40",
+        ".macro m0\nNOP\n.end\n"
+        + "".join(f".macro m{n + 1}\nm{n}\nm{n}\n.end\n" for n in range(40))
+        + "m40",
         ".const a0 = R0\n" + "".join(f".const a{n + 1} = a{n} + a{n}\n" for n in range(60)),
     ],
-    ids=range(9),
+    ids=range(11),
 )
 def test_limits(source):
     assert "limit of" in refusals(source)[0][2]
@@ -267,4 +308,34 @@ def test_limits(source):
 
 def test_negative_zero_keeps_its_sign_through_a_macro():
     macro = ".macro add z\nFADD R0, R1, z\nFADD R0, R1, -z\n.end\n"
-    assert plain(f"{macro}add -0") == ["FADD R0, R1, -0", "FADD R0, R1, 0"]
+    assert texts(f"{macro}add -0") == ["FADD R0, R1, -0.0", "FADD R0, R1, 0"]
+
+
+def test_a_macro_that_doubles_within_the_limit_is_expanded_whole():
+    assert texts(".macro m n\n.if n\nm n - 1\nm n - 1\n.else\nNOP\n.end\n.end\nm 6") == ["NOP"] * 64
+
+
+def test_a_block_that_is_not_taken_may_hold_anything():
+    assert texts(".if 0\n.if 1 +\n) (\n.end\n.end\nNOP") == ["NOP"]
+
+
+@pytest.mark.parametrize(
+    ("source", "arch"),
+    [
+        ('.include "target.inc"\nMOV R0, sm', "sm_90"),
+        ("MOV R0, sm\n.macro m\n.arch sm_90\n.end\nm", "sm_90"),
+        (".if 0\n.arch sm_90\n.end\nMOV R0, sm", "sm_121"),
+        (".macro never\n.arch sm_90\n.end\nMOV R0, sm", "sm_121"),
+        (".const n = 90\n.arch sm_${n}\nMOV R0, sm", "sm_90"),
+    ],
+)
+def test_the_target_is_that_of_the_arch_which_runs(tmp_path, source, arch):
+    (tmp_path / "target.inc").write_text(".arch sm_90")
+    name = str(tmp_path / "k.sass")
+    assert build(source, name=name, fragment=True).target.name == arch
+    assert texts(source, None, name) == [f"MOV R0, {int(arch[3:]):#x}"]
+
+
+def test_an_arch_that_undoes_its_own_condition_is_refused():
+    ((line, _, message),) = refusals(".if sm == 121\n.arch sm_90\n.end\nEXIT")
+    assert line == 2 and "disagree" in message

@@ -1,0 +1,48 @@
+"""Schedules the instructions of a function that have no prefix, and checks the result."""
+
+from typing import TYPE_CHECKING, NamedTuple
+
+from sass121.asm.draft import Draft
+from sass121.asm.report import Report
+from sass121.bits import WORD_BYTES
+from sass121.cubin import Function
+from sass121.isa.targets import Target
+
+if TYPE_CHECKING:
+    from sass121.hazards import Measured
+
+
+class Settler(NamedTuple):
+    target: Target
+    report: Report
+    is_fragment: bool
+    check: bool
+    checked: bool  # False makes a misaligned register a warning
+    latencies: "Measured | None"
+
+    def settle(self, draft: Draft, function: Function) -> list[int]:
+        """The draft's words with all control bits. `function` gives the count and jump tables."""
+        if not (draft.unscheduled or self.check):
+            return draft.words
+        if self.target.latencies is None:
+            self._do_without_timing(draft)
+            return draft.words
+        from sass121 import hazards
+
+        code = hazards.Code.of(function, self.target, self.is_fragment)._replace(words=draft.words)
+        if draft.unscheduled:
+            keep = set(range(len(draft.words))).difference(draft.unscheduled)
+            code = code._replace(words=hazards.schedule(code, keep, self.latencies))
+        for finding in hazards.check(code, self.latencies) if self.check else ():
+            index = finding.address // WORD_BYTES
+            line = draft.lines[index] if index < len(draft.lines) else draft.line
+            is_allowed = not self.checked and finding.kind == "misaligned"
+            severity = "warning" if is_allowed else finding.severity
+            self.report.add(line.error(finding.message, 0, severity))
+        return list(code.words)
+
+    def _do_without_timing(self, draft: Draft) -> None:
+        cause = f"there is no timing model for {self.target.name}"
+        for index in draft.unscheduled:
+            self.report.error(draft.lines[index], f"{cause}, so this needs a control prefix")
+        self.report.warning(draft.line, f"{cause}, so hazards are not checked")

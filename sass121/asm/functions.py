@@ -1,0 +1,87 @@
+"""The functions of a source: where each starts, and the directives that describe them."""
+
+import re
+from collections.abc import Callable
+from functools import cached_property
+
+from sass121.asm.draft import DIRECTIVES, Draft
+from sass121.asm.drafting import OpenFunction
+from sass121.asm.report import Report
+from sass121.codec import Codec, get_codec
+from sass121.cubin.elf import printable
+from sass121.cubin.inputs import UNNAMED_KERNEL
+from sass121.isa.targets import Target
+from sass121.syntax.directive import Directive, suggest
+from sass121.syntax.source import Line
+
+_KERNEL_NAME = re.compile(r"[!-~]{1,16384}")
+_OTHER_DIRECTIVES = (
+    *(".arch", ".kernel", ".raw", ".const", ".macro", ".repeat", ".for", ".if", ".elif", ".else"),
+    *(".scope", ".end", ".include", ".error", ".reg", ".ureg", ".pred", ".upred", ".breg"),
+)
+
+
+class Functions:
+    """`before_finishing` may still add to a function that has been read to its end."""
+
+    def __init__(
+        self,
+        target: Target,
+        report: Report,
+        is_listing: bool,
+        before_finishing: Callable[[OpenFunction], None],
+    ) -> None:
+        self.target, self.report, self.is_listing = target, report, is_listing
+        self.drafts: dict[str, Draft] = {}
+        self.open: OpenFunction | None = None
+        self._before_finishing = before_finishing
+
+    @cached_property
+    def codec(self) -> Codec:
+        return get_codec(self.target.name)
+
+    def current(self, line: Line) -> OpenFunction:
+        """Code with no `.kernel` before it starts a function of its own."""
+        if self.open is None:
+            self.open = self.opened(Draft(UNNAMED_KERNEL, line, is_declared=False))
+            self.drafts[UNNAMED_KERNEL] = self.open.draft
+        return self.open
+
+    def opened(self, draft: Draft) -> OpenFunction:
+        return OpenFunction(draft, self.target, self.codec, self.report)
+
+    def starts_function(self, directive: Directive) -> bool:
+        return directive.name == ".kernel" or (directive.name == ".function" and self.is_listing)
+
+    def start(self, directive: Directive, line: Line) -> None:
+        previous = self.open
+        self.finish()
+        draft = Draft("", line, is_kernel=directive.name == ".kernel")
+        self.open = self.opened(draft)
+        if previous and not previous.draft.is_declared:
+            self.report.error(previous.draft.line, "this stands before the first .kernel")
+        (argument,) = directive.expect(1)
+        draft.name = name = argument.name("a kernel's name")
+        if not self.is_listing and not _KERNEL_NAME.fullmatch(name):
+            raise argument.error("a kernel's name is 1 to 16384 ASCII characters, with no space")
+        if name in self.drafts and self.drafts[name].is_declared:
+            raise argument.error(f"kernel {printable(name)} is defined twice")
+        self.drafts[name] = draft
+
+    def apply(self, directive: Directive, line: Line) -> None:
+        name = directive.name
+        if name == ".listing":
+            raise directive.error(
+                "a file can hold one listing, at its start; "
+                "choose one cubin with the --kernel or --cubin option of disasm"
+            )
+        if name not in DIRECTIVES:
+            hint = suggest(name, (*DIRECTIVES, *_OTHER_DIRECTIVES))
+            raise directive.error(f"unknown directive {name}{hint}")
+        self.current(line).draft.apply(directive, line, self.target)
+
+    def finish(self) -> None:
+        if function := self.open:
+            self._before_finishing(function)
+            function.finish(self.is_listing)
+            self.open = None

@@ -1,0 +1,52 @@
+"""What is defined before a source's first line: the target's facts, the prelude, and `-D`."""
+
+import re
+from collections.abc import Iterator, Mapping
+from functools import cache
+from pathlib import Path
+
+from sass121.asm.language.scopes import Scope
+from sass121.errors import InstructionError, SassError
+from sass121.isa.targets import Target
+from sass121.syntax.blocks import Body, group_blocks
+from sass121.syntax.parser import parse_expression
+from sass121.syntax.source import Line, split_lines
+from sass121.syntax.statements import Expression
+
+PRELUDE_NAME = "<prelude>"
+Defines = Mapping[str, str | int | float]  # a string is an expression, as after `.const NAME =`
+
+_NAME = re.compile(r"[A-Za-z_][A-Za-z0-9_]*")
+
+
+def target_scope(target: Target) -> Scope:
+    scope = Scope()
+    scope.names.update(
+        sm=target.number,
+        arch=target.name,
+        block_size_offset=target.bank0["block_size"].offset,
+        grid_size_offset=target.bank0["grid_size"].offset,
+        descriptor_offset=target.bank0["global_descriptor"].offset,
+        stack_pointer_offset=target.bank0["stack_pointer"].offset,
+        target_has_ldcu=int("ldcu" in target.features),
+        target_has_reconvergent=int("reconvergent" in target.features),
+    )
+    return scope
+
+
+@cache
+def prelude_body() -> Body:
+    text = Path(__file__).with_name("prelude.sass").read_text("utf-8")
+    return group_blocks(split_lines(text, PRELUDE_NAME))[0]
+
+
+def parse_defines(defines: Defines) -> Iterator[tuple[str, Expression, Line]]:
+    for name, value in defines.items():
+        text = str(int(value) if isinstance(value, bool) else value)
+        shown = f"-D {name}={text}"
+        if not _NAME.fullmatch(name):
+            raise SassError(f"{shown}: {name!r} is not a name")
+        try:
+            yield name, parse_expression(text), Line(shown, "<command line>", 1, shown)
+        except InstructionError as error:
+            raise SassError(f"{shown}: {error}") from None
