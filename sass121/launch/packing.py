@@ -102,8 +102,8 @@ class Arguments:
         if not _is_array(value):
             return pack_typed(value, size, type, name)
         takes_number = size != _POINTER_BYTES or type in SCALAR_TYPES
-        if takes_number and getattr(value, "ndim", None) == 0:
-            return pack_typed(_Buffer(value, name).array[()], size, type, name)
+        if takes_number and not (buffer := _Buffer(value, name)).array.ndim:
+            return pack_typed(buffer.array[()], size, type, name)
         if size != _POINTER_BYTES:
             raise SassError(f"{name} takes {size} bytes, so it is no pointer to an array")
         if type == "f64":

@@ -169,6 +169,15 @@ def test_a_store_of_bytes_has_the_manuals_layout():
         assert found[row, column] == elements(words[lane], 8)[4 * register + byte]
 
 
+def test_eight_floats_become_one_word_of_fp4():
+    values = RANDOM.uniform(-7, 7, (32, 16)).astype(np.float32)
+    body = ".reg .b8 b<4>; "
+    body += "".join(f"cvt.rn.satfinite.e2m1x2.f32 b{n}, r{2 * n + 1}, r{2 * n}; " for n in range(4))
+    found = results(body + "mov.b32 d0, {b0, b1, b2, b3}", values.view(np.uint32))
+    expected = values[:, :8].astype(TYPES["e2m1"]).view(np.uint8)
+    assert [elements(row[:1], 4) for row in found] == expected.tolist()
+
+
 SCALES = """#include <cuda_fp8.h>
 template <cudaRoundMode mode, __nv_saturation_t limit> __device__ unsigned both(unsigned x) {
   __nv_bfloat162_raw pair = {(unsigned short)(x >> 16), (unsigned short)(x * 77)};

@@ -180,7 +180,9 @@ def convert_pair(op: Operation) -> None:
     else:
         pair, mask = _part(op, 32), (1 << source.width) - 1
         high, low = converted(pair >> _slot(source) & mask), converted(pair & mask)
-    if layout.endswith("MERGE_C"):
+    if layout.endswith("MERGE_C") and _slot(target) == 4:  # ptxas chains four to fill a word
+        op.write(low | high << 4 | op.bits() << 8)
+    elif layout.endswith("MERGE_C"):
         merge_pair(op, _slot(target), high, low)
     else:
         op.write(low | high << 16)
