@@ -127,8 +127,6 @@ def narrow(op: Operation) -> None:
 def merge_pair(op: Operation, width: int, high: Lanes, low: Lanes) -> None:
     """Writes two narrow results, below the low bits of the last source."""
     operand = op.take("H1" if width == 8 else str(32 - 2 * width))
-    if width < 8 and not suffixes_of(operand) and operand.text != "RZ":
-        raise op.refusal(operand)  # how F2FP merges 4-bit results is not known
     kept = op.value(operand) >> (16 if "H1" in suffixes_of(operand) else 0)
     op.write(Integer(width, False).pack([low, high]) | kept << 2 * width)
 
