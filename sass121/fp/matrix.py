@@ -155,8 +155,9 @@ def step(a: Sequence[Factor], b: Sequence[Factor], c: Lanes, accumulator: str, r
     return _rounded(total * _power_of_two(top - rule.alignment_bits), format, rule)
 
 
-def _larger(a: Lanes, b: Lanes) -> Lanes:
-    return np.maximum(a, b) if isinstance(a, np.ndarray) else maximum(a, b)  # thrice as fast
+def _larger(a: Any, b: Any) -> Any:
+    """On arrays, NumPy's own is one pass where `maximum` makes two."""
+    return np.maximum(a, b) if isinstance(a, np.ndarray) else maximum(a, b)
 
 
 def _term(a: Sequence[Factor], b: Sequence[Factor]) -> Factor:

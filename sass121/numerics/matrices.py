@@ -19,7 +19,7 @@ from sass121.isa.targets import DEFAULT_ARCH, get_target
 
 Array = NDArray[Any]
 
-_INPUTS = {
+_INPUTS: dict[np.dtype[Any], str] = {
     np.dtype(np.float16): "F16",
     np.dtype(np.float32): "TF32",
     np.dtype(np.float64): "F64",

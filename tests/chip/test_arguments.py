@@ -1,4 +1,4 @@
-"""Arguments as people have them: narrow floats, NumPy scalars, structs and other libraries' arrays."""
+"""Arguments as people have them: narrow floats, NumPy scalars, structs and foreign arrays."""
 
 import ml_dtypes
 import numpy as np

@@ -50,8 +50,8 @@ class NarrowMaker(Maker):
     def subnormal(self) -> Tiles:
         """For OMMA it is the scales that are subnormal, and so align a sum too high."""
         if self.form.unit == "OMMA":
-            tiles = self.cancelling()
-            return tiles._replace(scale_a=self._scale(np.full(np.shape(tiles.scale_a), -8)))
+            exponents = np.full((self.each[0], ROWS, self.form.scales), -8)
+            return self.cancelling()._replace(scale_a=self._scale(exponents))
         bias, b_exponent = self.formats[0].bias, self.draws.between(-14, 0, self.each)
         tiles = self._around((-bias, b_exponent, -14), spreads=(1, 2, 4))
         return self._with_pair(self._thinned(tiles), (-bias - 1, -bias), (12, 15))
