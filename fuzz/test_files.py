@@ -8,7 +8,7 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 from sass121 import SassError, assemble, disassemble
-from sass121.asm import build, load_any
+from sass121.asm import build, load_input
 from sass121.asm.summary import summarise
 from sass121.cubin import read_cubin
 from tests.asm import samples
@@ -61,7 +61,7 @@ def damaged_text(random):
 
 def try_cubin(data):
     with suppress(SassError):
-        for image in load_any(data):
+        for image in load_input(data).images:
             for function in image.functions:
                 summarise(function, image)
     try:

@@ -6,13 +6,13 @@ The names exported here, and those that the manual's API page lists, are the pub
 from importlib import import_module
 from typing import TYPE_CHECKING, Any
 
-from sass121.errors import SassError
+from sass121.errors import SassError, SassWarning
 
 if TYPE_CHECKING:
     from sass121.asm import assemble, disassemble
     from sass121.codec import Instruction, decode, encode
 
-__all__ = ["Instruction", "SassError", "assemble", "decode", "disassemble", "encode"]
+__all__ = ["Instruction", "SassError", "SassWarning", "assemble", "decode", "disassemble", "encode"]
 
 # Imported on first use, so that each command pays only for the layers it needs.
 _HOMES = {

@@ -1,5 +1,7 @@
 """Refusals, and the diagnostics that show where in a source they arose."""
 
+import sys
+import warnings
 from collections.abc import Iterable
 from typing import NamedTuple
 
@@ -10,6 +12,10 @@ class SassError(Exception):
 
 class MissingToolError(SassError):
     """A program, package or device that the job needs is absent (exit status 2)."""
+
+
+class OverwriteError(SassError):
+    """An output would replace one of its command's inputs (exit status 2)."""
 
 
 class InstructionError(SassError):
@@ -48,3 +54,22 @@ class SourceError(SassError):
 
     def __str__(self) -> str:
         return "\n".join(map(str, self.diagnostics))
+
+
+class SassWarning(UserWarning):
+    """Something that a call did not refuse, but that its caller should know."""
+
+    def __init__(self, cause: Diagnostic | str) -> None:
+        super().__init__(cause)
+        self.diagnostic = cause if isinstance(cause, Diagnostic) else None
+
+    def __str__(self) -> str:
+        return str(self.args[0])
+
+
+def warn(cause: Diagnostic | str) -> None:
+    """Issue a warning, as from the first caller outside this package."""
+    level, frame = 1, sys._getframe()
+    while frame.f_back and frame.f_globals.get("__name__", "").partition(".")[0] == __package__:
+        level, frame = level + 1, frame.f_back
+    warnings.warn(SassWarning(cause), stacklevel=level)

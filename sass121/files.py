@@ -1,24 +1,22 @@
 """Files: the data that ships with the package, text as people save it, and atomic writes."""
 
-import codecs
+import io
+import json
 import os
 import stat
 import sys
-from collections.abc import Callable
-from contextlib import nullcontext, suppress
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager, nullcontext, suppress
+from contextvars import ContextVar
 from pathlib import Path
+from typing import BinaryIO
 
-from sass121.errors import SassError
+from sass121.errors import OverwriteError, SassError
 
 MAX_FILE_BYTES = 1 << 30
 
-# UTF-32 first: its little-endian mark starts with UTF-16's.
-_BYTE_ORDER_MARKS = (
-    (codecs.BOM_UTF32_LE, "utf-32"),
-    (codecs.BOM_UTF32_BE, "utf-32"),
-    (codecs.BOM_UTF16_LE, "utf-16"),
-    (codecs.BOM_UTF16_BE, "utf-16"),
-)
+# While a command runs: the name of each file that it has read, with the file's identity.
+_inputs: ContextVar[list[tuple[str, tuple[int, int]]] | None] = ContextVar("inputs", default=None)
 
 
 def data_path(*parts: str) -> Path:
@@ -62,6 +60,7 @@ def read_bytes(path: str | Path) -> bytes:
     """The string `-` is standard input; a `Path` is always a file."""
     try:
         with nullcontext(sys.stdin.buffer) if path == "-" else open(path, "rb") as file:
+            _note_input(path, file)
             too_large = path != "-" and os.fstat(file.fileno()).st_size > MAX_FILE_BYTES
             data = b"" if too_large else file.read(MAX_FILE_BYTES + 1)
     except OSError as error:
@@ -72,16 +71,45 @@ def read_bytes(path: str | Path) -> bytes:
 
 
 def decode_text(data: bytes) -> str:
-    """Text with `\\n` line ends. A byte that is not valid in its encoding becomes U+FFFD."""
-    encoding = next((name for mark, name in _BYTE_ORDER_MARKS if data.startswith(mark)), None)
-    if encoding is None and data[:2].count(0) == 1:
-        encoding = "utf-16-le" if data[0] else "utf-16-be"
-    text = data.decode(encoding or "utf-8-sig", errors="replace")
-    return text.replace("\r\n", "\n").replace("\r", "\n") if "\r" in text else text
+    """UTF-8, UTF-16 or UTF-32 as text with `\\n` line ends. An invalid byte becomes U+FFFD."""
+    return io.TextIOWrapper(io.BytesIO(data), json.detect_encoding(data), "replace").read()
 
 
 def read_text(path: str | Path) -> str:
     return decode_text(read_bytes(path))
+
+
+@contextmanager
+def protecting_inputs() -> Iterator[None]:
+    """Within the block, `refuse_replacing_input` knows every file that `read_bytes` has read."""
+    token = _inputs.set([])
+    try:
+        yield
+    finally:
+        _inputs.reset(token)
+
+
+def allow_replacing(path: str) -> None:
+    """Forget one reading of a file that is meant to be updated in place."""
+    inputs = _inputs.get() or []
+    for entry in [entry for entry in inputs if entry[0] == input_name(path)][-1:]:
+        inputs.remove(entry)
+
+
+def refuse_replacing_input(output: str | Path) -> None:
+    """By the file's identity, so that no link or other spelling of its path gets through."""
+    if output != "-" and os.path.isfile(output):
+        status = os.stat(output)
+        for name, identity in _inputs.get() or ():
+            if identity == (status.st_dev, status.st_ino):
+                raise OverwriteError(f"the output would replace the input {name}")
+
+
+def _note_input(path: str | Path, file: BinaryIO) -> None:
+    if (inputs := _inputs.get()) is not None:
+        with suppress(io.UnsupportedOperation):  # standard input need not be a file
+            status = os.fstat(file.fileno())
+            inputs.append((input_name(path), (status.st_dev, status.st_ino)))
 
 
 def as_bytes(content: bytes | str) -> bytes:

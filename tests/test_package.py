@@ -14,6 +14,7 @@ ROOT = Path(__file__).parent.parent
 LAYERS = [
     "errors",
     "bits",
+    "threads",
     "files",
     "isa",
     "fp",
@@ -56,6 +57,11 @@ def test_imports_run_one_way():
         layer = inner.parts[0].removesuffix(".py")
         if not layer.startswith("__") and str(inner) not in FORWARDING:
             assert set(imported_layers(path)) <= set(LAYERS[: LAYERS.index(layer) + 1]), path
+
+
+def test_worker_threads_come_from_the_pool_that_passes_settings_on():
+    using = [p.name for p in (ROOT / "sass121").rglob("*.py") if "PoolExecutor" in p.read_text()]
+    assert set(using) <= {"threads.py", "running.py"}
 
 
 @pytest.fixture(scope="module")

@@ -1,18 +1,16 @@
 """Source to cubin, and cubin to source."""
 
-from collections.abc import Sequence
-from typing import TYPE_CHECKING
+from collections.abc import Mapping
+from typing import TYPE_CHECKING, Any
 
-from sass121.asm.listing.writer import write_listing
-from sass121.asm.program import Program, build
-from sass121.cubin import Image, is_binary, load, read_cubin
-from sass121.cubin.inputs import choose
-from sass121.files import decode_text
+from sass121.asm.loading import Loaded, assemble_input, load_input
+from sass121.cubin import Image, read_cubin
+from sass121.errors import warn
 
 if TYPE_CHECKING:
-    from sass121.hazards import Measured
+    from sass121.asm.program import Program, build
 
-__all__ = ["Program", "assemble", "build", "disassemble", "load_any"]
+__all__ = ["Loaded", "Program", "assemble", "assemble_input", "build", "disassemble", "load_input"]
 
 
 def assemble(
@@ -22,30 +20,32 @@ def assemble(
     check: bool = True,
     checked: bool = True,
     name: str = "<source>",
+    defines: Mapping[str, str | int | float] | None = None,
 ) -> bytes:
     """A cubin for `arch`: by default the source's own `.arch`, or else sm_121.
 
-    `build` also gives the warnings. `name` is the source's path, for diagnostics and includes.
+    `name` is the source's path, for diagnostics and includes. `defines` gives constants, as `-D`
+    does. Each warning is issued as a `SassWarning`.
     """
-    return build(source, arch, name=name, check=check, checked=checked).cubin
+    options = {"check": check, "checked": checked, "defines": defines or {}}
+    return assemble_input(source, name, arch, **options).cubin
 
 
 def disassemble(cubin_bytes: bytes) -> str:
     """A listing that `assemble` turns back into the same bytes."""
+    from sass121.asm.listing.writer import write_listing
+
     cubin = read_cubin(cubin_bytes)
-    return write_listing(Image("<cubin>", cubin.target, cubin.functions, cubin)).text
+    listing = write_listing(Image("<cubin>", cubin.target, cubin.functions, cubin))
+    if listing.unknown_words:
+        warn(f"{listing.unknown_words} unknown word(s) are listed as .raw")
+    return listing.text
 
 
-def load_any(
-    data: bytes,
-    name: str = "<input>",
-    arch: str | None = None,
-    kernels: Sequence[str] = (),
-    latencies: "Measured | None" = None,
-) -> list[Image]:
-    """As `cubin.load`, but a source is assembled first, with no check for hazards."""
-    if is_binary(data):
-        return load(data, name, arch, kernels)
-    program = build(decode_text(data), arch, name=name, check=False, latencies=latencies)
-    cubin = read_cubin(program.cubin)
-    return choose([Image(name, program.target, cubin.functions, cubin)], kernels)
+def __getattr__(name: str) -> Any:
+    """The assembler is imported on first use, so that reading a cubin does not pay for it."""
+    if name not in ("Program", "build"):
+        raise AttributeError(f"module {__name__!r} has no attribute {name!r}")
+    from sass121.asm import program
+
+    return getattr(program, name)

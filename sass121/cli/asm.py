@@ -7,6 +7,7 @@ import click
 from sass121.cli.check import latencies_option
 from sass121.cli.common import (
     arch_option,
+    defines_option,
     input_name,
     isa_option,
     refuse_overwrite,
@@ -39,6 +40,7 @@ if TYPE_CHECKING:
     help="By default a listing loses its Mercury sections if it was edited.",
 )
 @click.option("--carrier", is_flag=True, help="Put the code into a cubin that NVRTC makes.")
+@defines_option
 @isa_option
 def command(
     source: str,
@@ -51,41 +53,34 @@ def command(
     latencies: str | None,
     keep_mercury: bool | None,
     carrier: bool,
+    defines: dict[str, str],
 ) -> None:
     """Assemble a source, a listing from `disasm`, or text from cuobjdump or nvdisasm.
 
     The target is --arch, or the source's own .arch, or sm_121.
     """
-    from sass121.asm import build
-    from sass121.cubin import is_binary
-    from sass121.files import decode_text
+    from sass121.asm import assemble_input
 
     wants_words = form in ("raw", "hex")
     if (carrier and wants_words) or (kernel and not wants_words):
         raise click.UsageError("--carrier is for cubins, and --kernel for --format raw or hex")
     refuse_overwrite(output, source)
-    name, data = input_name(source), read_bytes(source)
-    if is_binary(data):
-        raise SassError(f"{name} is not source text; `sass121 disasm` lists machine code")
-    text = decode_text(data)
-    del data
     measured = None
     if latencies:
         from sass121.hazards import load_latencies
 
         measured = load_latencies(latencies)
-    program = build(
-        text,
+    program = assemble_input(
+        read_bytes(source),
+        input_name(source),
         arch,
-        name=name,
+        defines=defines,
         check=not no_check,
         checked=not unchecked,
         fragment=wants_words,
         keep_mercury=keep_mercury,
         latencies=measured,
     )
-    for warning in program.warnings:
-        click.echo(str(warning), err=True)
     form = form or program.format
     write_output(
         output, _cubin(program, carrier) if form == "cubin" else _words(program, kernel, form)

@@ -8,6 +8,7 @@ import click
 from sass121.bits import WORD_BYTES
 from sass121.cli.common import (
     arch_option,
+    defines_option,
     input_name,
     isa_option,
     json_option,
@@ -17,7 +18,9 @@ from sass121.cli.common import (
 from sass121.files import read_bytes
 
 if TYPE_CHECKING:
-    from sass121.hazards import Code, Finding, Measured
+    from sass121.asm import Loaded
+    from sass121.errors import Diagnostic
+    from sass121.hazards import Code, Finding
     from sass121.syntax.source import Line
 
 latencies_option = click.option(
@@ -38,6 +41,7 @@ class _Subject(NamedTuple):
 @click.option("--fragment", is_flag=True, help="Let the code run off its end.")
 @latencies_option
 @json_option
+@defines_option
 @isa_option
 def command(
     file: str,
@@ -46,17 +50,25 @@ def command(
     fragment: bool,
     latencies: str | None,
     as_json: bool,
+    defines: dict[str, str],
 ) -> None:
     """Find hazards: stalls that are too short, missing waits, wrong reuse flags and more.
 
     FILE is a source, a cubin, a fatbin, an executable, a library, or raw or hex words.
     """
+    from sass121.asm import load_input
     from sass121.hazards import check, load_latencies
 
     measured = load_latencies(latencies) if latencies else None
     found: dict[str, list[dict[str, object]]] = {"errors": [], "warnings": []}
     instructions = 0
-    for subject in _subjects(file, arch, kernels, fragment, measured):
+    options = {"checked": False, "fragment": fragment, "latencies": measured, "defines": defines}
+    loaded = load_input(read_bytes(file), input_name(file), arch, kernels, **options)
+    if program := loaded.program:
+        found["warnings"] += [
+            _source_record(each, program.target.name) for each in program.warnings
+        ]
+    for subject in _subjects(loaded, fragment):
         instructions += len(subject.lines or subject.code.words)
         for finding in check(subject.code, measured):
             found[f"{finding.severity}s"].append(_record(subject, finding))
@@ -71,33 +83,12 @@ def command(
         raise click.exceptions.Exit(1)
 
 
-def _subjects(
-    file: str,
-    arch: str | None,
-    kernels: tuple[str, ...],
-    fragment: bool,
-    measured: "Measured | None",
-) -> Iterator[_Subject]:
-    from sass121.cubin import Image, is_binary, load
-    from sass121.cubin.inputs import choose
-    from sass121.files import decode_text
+def _subjects(loaded: "Loaded", fragment: bool) -> Iterator[_Subject]:
     from sass121.hazards import Code
 
-    name, data = input_name(file), read_bytes(file)
-    positions: dict[str, list[Line]] = {}
-    if is_binary(data):
-        images = load(data, name, arch, kernels)
-        fragment |= all(image.cubin is None for image in images)
-    else:
-        from sass121.asm import build
-
-        text = decode_text(data)
-        program = build(
-            text, arch, name=name, check=False, checked=False, fragment=fragment, latencies=measured
-        )
-        images = choose([Image(name, program.target, program.functions, None)], kernels)
-        positions = program.positions
-        fragment |= program.is_fragment
+    images, program = loaded
+    positions = program.positions if program else {}
+    fragment |= program.is_fragment if program else all(image.cubin is None for image in images)
     for image in images:
         for function in image.functions:
             code = Code.of(function, image.target, fragment)
@@ -131,3 +122,10 @@ def _record(subject: _Subject, finding: "Finding") -> dict[str, object]:
         "file": line.file if line else subject.file,
         "line": line.number if line else None,
     }
+
+
+def _source_record(warning: "Diagnostic", target: str) -> dict[str, object]:
+    """A warning of the assembler's, with the keys of a hazard's record."""
+    empty: dict[str, object] = dict.fromkeys(("kernel", "address", "register", "cause"))
+    place = {"target": target, "file": warning.file, "line": warning.line}
+    return {**empty, "message": warning.message, "kind": "source", **place}

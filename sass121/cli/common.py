@@ -8,8 +8,8 @@ from typing import Any, TypeVar
 
 import click
 
-from sass121.errors import SassError
-from sass121.files import as_bytes, write_atomically
+from sass121.errors import OverwriteError, SassError
+from sass121.files import as_bytes, refuse_replacing_input, write_atomically
 from sass121.files import input_name as input_name
 from sass121.isa.targets import DEFAULT_ARCH, TARGETS, get_target
 
@@ -83,15 +83,36 @@ isa_option = click.option(
 )
 
 
+def _read_defines(_: click.Context, __: click.Parameter, texts: tuple[str, ...]) -> dict[str, str]:
+    defines: dict[str, str] = {}
+    for name, equals, value in (text.partition("=") for text in texts):
+        if name.strip() in defines:
+            raise click.BadParameter(f"{name} is given twice")
+        defines[name.strip()] = value if equals else "1"
+    return defines
+
+
+defines_option = click.option(
+    "-D",
+    "--define",
+    "defines",
+    multiple=True,
+    metavar="NAME=VALUE",
+    callback=_read_defines,
+    help="Define a constant for a source. It overrules a .const of that name; NAME alone is 1.",
+)
+
+
 def refuse_overwrite(output: str, source: str) -> None:
-    """For a command whose output could not take the place of its input."""
+    """Refuse before a file is read what `write_output` would refuse after it."""
     are_files = all(path != "-" and os.path.isfile(path) for path in (source, output))
     if are_files and os.path.samefile(source, output):
-        raise click.UsageError(f"the output would replace the input {source}")
+        raise OverwriteError(f"the output would replace the input {source}")
 
 
 def check_writable(output: str) -> None:
     """Refuse now what `write_output` is sure to refuse after a long job."""
+    refuse_replacing_input(output)
     if output != "-" and os.path.isdir(output):
         raise SassError(f"cannot write {output}: it is a folder")
     if not os.path.isdir(os.path.dirname(output) or "."):
@@ -99,6 +120,7 @@ def check_writable(output: str) -> None:
 
 
 def write_output(name: str, content: bytes | str) -> None:
+    refuse_replacing_input(name)
     if name == "-":
         sys.stdout.buffer.write(as_bytes(content))
     else:

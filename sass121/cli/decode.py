@@ -2,12 +2,13 @@
 
 import click
 
-from sass121.bits import format_word, parse_word
+from sass121.bits import format_word
 from sass121.cli.common import arch_option, isa_option, json_option, print_json, write_output
-from sass121.cli.lines import address_option, input_lines
+from sass121.cli.lines import address_option, all_lines
 from sass121.codec import get_codec
-from sass121.errors import InstructionError, SourceError
+from sass121.errors import Diagnostic, InstructionError, SourceError
 from sass121.isa.control import Control
+from sass121.syntax.words import read_words
 
 
 @click.command("decode")
@@ -18,22 +19,22 @@ from sass121.isa.control import Control
 @isa_option
 @json_option
 def command(words: tuple[str, ...], arch: str, address: int, plain: bool, as_json: bool) -> None:
-    """Decode single words of 32 hex digits.
+    """Decode words: 32 hex digits, cuobjdump's two halves, or the elements of a C array.
 
-    With no WORD, each line of standard input is one. `encode` turns what is printed back into the
+    With no WORD, they come from standard input. `encode` turns what is printed back into the
     word. A word that the tables do not know is printed as `.raw`, and the exit status is 1.
     """
     codec = get_codec(arch)
     results, errors = [], []
-    for line in input_lines(words):
-        word = None
+    for found in read_words(all_lines(words)):
+        if isinstance(found, Diagnostic):
+            errors.append(found)
+            continue
+        word, line = found
         try:
-            word = parse_word(line.text)
             text, lossless = codec.text(word, address), codec.line(word, address)
         except InstructionError as error:
             errors.append(line.error(str(error)))
-            if word is None:
-                continue
             text = lossless = f".raw 0x{format_word(word)}"
         control = str(Control.from_word(word))
         results.append(

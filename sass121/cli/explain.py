@@ -7,7 +7,7 @@ import click
 
 from sass121.bits import format_word, is_word, parse_word
 from sass121.cli.common import arch_option, isa_option, json_option, print_json
-from sass121.cli.lines import address_option, input_lines
+from sass121.cli.lines import address_option, lines_or_words
 from sass121.codec import Codec, Register, get_codec
 from sass121.codec.patterns import describe_form, describe_term, modifier_names
 from sass121.errors import InstructionError, SassError, SourceError
@@ -53,7 +53,7 @@ def command(
         else:
             click.echo("\n".join(_list_lines(found, codec)))
         return
-    lines = input_lines([" ".join(subject)])
+    lines = lines_or_words([" ".join(subject)])
     if len(lines) != 1:
         raise SassError(f"explain takes one instruction, word or mnemonic, not {len(lines)}")
     text = lines[0].text

@@ -8,6 +8,7 @@ import click
 from sass121.bits import format_word
 from sass121.cli.common import (
     arch_option,
+    defines_option,
     input_name,
     isa_option,
     json_option,
@@ -15,7 +16,7 @@ from sass121.cli.common import (
     refuse_overwrite,
     write_output,
 )
-from sass121.files import decode_text, read_bytes
+from sass121.files import allow_replacing, decode_text, read_bytes
 
 if TYPE_CHECKING:
     from sass121.golden.nak import NakReport
@@ -63,8 +64,11 @@ def check(files: tuple[str, ...], arch: str, as_json: bool) -> None:
 @click.option("-o", "--output", default="-", metavar="OUT", help="Write to OUT.")
 @click.option("--distinct", is_flag=True, help="Keep one of the words that differ only in values.")
 @arch_option(default=None)
+@defines_option
 @isa_option
-def record(files: tuple[str, ...], output: str, distinct: bool, arch: str | None) -> None:
+def record(
+    files: tuple[str, ...], output: str, distinct: bool, arch: str | None, defines: dict[str, str]
+) -> None:
     """Write a golden file, with nvdisasm as the judge of each word's text.
 
     FILE is CUDA (.cu), PTX (.ptx) or probes (.probe) for NVIDIA's compiler; a cubin, fatbin or
@@ -76,9 +80,11 @@ def record(files: tuple[str, ...], output: str, distinct: bool, arch: str | None
     parts = []
     for name in files:
         data = read_bytes(name)
-        if not lists_words(decode_text(data[:_HEAD_BYTES])):  # those may be written anew in place
+        if lists_words(decode_text(data[:_HEAD_BYTES])):
+            allow_replacing(name)
+        else:
             refuse_overwrite(output, name)
-        parts.append(record_one(data, input_name(name), arch, distinct))
+        parts.append(record_one(data, input_name(name), arch, distinct, defines))
     write_output(output, "\n".join(parts))
 
 

@@ -8,6 +8,7 @@ import click
 
 from sass121.cli.common import (
     arch_option,
+    defines_option,
     input_name,
     isa_option,
     json_option,
@@ -66,6 +67,7 @@ def _read_values(_: click.Context, __: click.Parameter, texts: tuple[str, ...]) 
     help="With --json, also give each kernel's code and constant banks, in hex.",
 )
 @json_option
+@defines_option
 @isa_option
 def command(
     file: str,
@@ -77,12 +79,13 @@ def command(
     dynamic_shared: int,
     form: str | None,
     as_json: bool,
+    defines: dict[str, str],
 ) -> None:
     """Each kernel's parameters, registers, memory, instruction mix and theoretical occupancy.
 
     FILE is a source, a cubin, a fatbin, an executable, a library, or raw or hex words.
     """
-    from sass121.asm import load_any
+    from sass121.asm import load_input
     from sass121.asm.summary import summarise
     from sass121.cubin.bank0 import Launch
 
@@ -91,9 +94,10 @@ def command(
     block, grid = block and _checked("block", block), grid and _checked("grid", grid)
     launch = Launch(grid, block, dynamic_shared, given) if grid and block else None
     threads = prod(block) if block else None
+    images, _ = load_input(read_bytes(file), input_name(file), arch, kernels, defines=defines)
     summaries = [
         summarise(function, image, threads, dynamic_shared, form == "raw", launch)
-        for image in load_any(read_bytes(file), input_name(file), arch, kernels)
+        for image in images
         for function in image.functions
     ]
     for summary in summaries:

@@ -4,9 +4,12 @@ from collections.abc import Sequence
 
 import click
 
+from sass121.bits import format_word
 from sass121.cli.common import input_name
+from sass121.errors import Diagnostic, SourceError
 from sass121.files import decode_text, read_bytes
 from sass121.syntax.source import Line, split_lines
+from sass121.syntax.words import holds_only_words, read_words
 
 address_option = click.option(
     "--address",
@@ -18,13 +21,30 @@ address_option = click.option(
 
 
 def input_lines(arguments: Sequence[str]) -> list[Line]:
+    return [line for line in all_lines(arguments) if line.text.strip()]
+
+
+def lines_or_words(arguments: Sequence[str]) -> list[Line]:
+    """As `input_lines`, but if they hold words in any form, a line of 32 hex digits for each."""
+    lines = all_lines(arguments)
+    if not holds_only_words(lines):
+        return [line for line in lines if line.text.strip()]
+    found = list(read_words(lines))
+    if faults := [each for each in found if isinstance(each, Diagnostic)]:
+        raise SourceError(faults)
+    words = [each for each in found if not isinstance(each, Diagnostic)]
+    return [line._replace(text=format_word(word)) for word, line in words]
+
+
+def all_lines(arguments: Sequence[str]) -> list[Line]:
+    """With those that hold only a comment, which may be half of a word."""
     lines = []
     for number, argument in enumerate(arguments or ["-"], 1):
         if argument == "-":
             lines += split_lines(decode_text(read_bytes("-")), input_name("-"))
         else:
             lines += [line._replace(number=number) for line in split_lines(argument, "<argument>")]
-    return [line for line in lines if line.text.strip()]
+    return lines
 
 
 def _address(text: str) -> int:

@@ -3,13 +3,17 @@
 import atexit
 import gc
 import sys
+import warnings
+from collections.abc import Iterator
+from contextlib import contextmanager
 from importlib import import_module
 from typing import Any
 
 import click
 
 from sass121.cli.streams import guard_streams
-from sass121.errors import MissingToolError, SassError, SourceError
+from sass121.errors import MissingToolError, OverwriteError, SassError, SassWarning, SourceError
+from sass121.files import protecting_inputs
 
 # Each lives in the module of its name, as `command`, and is imported only when it is run.
 COMMANDS = (
@@ -33,6 +37,24 @@ COMMANDS = (
 )
 
 
+@contextmanager
+def _printing_warnings() -> Iterator[None]:
+    """Print each of the library's warnings once, as a diagnostic."""
+    shown: set[str] = set()
+    show_others = warnings.showwarning
+
+    def show(warning: Warning | str, *details: Any, **options: Any) -> None:
+        if not isinstance(warning, SassWarning):
+            show_others(warning, *details, **options)
+        elif str(warning) not in shown:
+            shown.add(str(warning))
+            click.echo(str(warning.diagnostic or f"sass121: warning: {warning}"), err=True)
+
+    with warnings.catch_warnings(action="always", category=SassWarning):
+        warnings.showwarning = show  # type: ignore[assignment]
+        yield
+
+
 class _Commands(click.Group):
     def __call__(self, *arguments: Any, **options: Any) -> Any:
         # A short run would spend much of its time looking for cycles among modules and tables.
@@ -53,13 +75,14 @@ class _Commands(click.Group):
     def main(self, *arguments: Any, **options: Any) -> Any:
         try:
             try:
-                return super().main(*arguments, **options)
+                with protecting_inputs(), _printing_warnings():
+                    return super().main(*arguments, **options)
             finally:
                 sys.stdout.flush()
         except SassError as error:
             located = isinstance(error, SourceError)
             click.echo(str(error) if located else f"sass121: error: {error}", err=True)
-            sys.exit(2 if isinstance(error, MissingToolError) else 1)
+            sys.exit(2 if isinstance(error, MissingToolError | OverwriteError) else 1)
 
 
 @click.group("sass121", cls=_Commands, context_settings={"help_option_names": ["-h", "--help"]})

@@ -18,7 +18,7 @@ from sass121.cli.common import (
     write_output,
 )
 from sass121.cli.fit import model_option
-from sass121.files import read_bytes
+from sass121.files import allow_replacing, read_bytes
 
 if TYPE_CHECKING:
     from sass121.launch import Run
@@ -78,8 +78,12 @@ def command(file: str, arguments: tuple[str, ...], as_json: bool, **options: Any
     values = [argument.value for argument in parsed]
     outputs = [argument for argument in parsed if argument.output]
     paths = [str(argument.output) for argument in outputs]
+    for text in arguments:
+        if text.startswith("inout:"):
+            allow_replacing(next(path for path in paths if text.endswith(f":{path}")))
     _check_outputs(file, paths, as_json)
     done = run(read_bytes(file), *values, name=input_name(file), **options)
+    _check_outputs(file, paths, as_json)  # a source has read its included files by now
     for path, argument in zip(paths, outputs, strict=True):
         write_output(path, argument.to_npy())
     if as_json:

@@ -8,14 +8,14 @@ from sass121.bits import format_word, pack_words
 from sass121.cli.check import latencies_option
 from sass121.cli.common import (
     arch_option,
+    defines_option,
     input_name,
     isa_option,
     kernels_option,
-    refuse_overwrite,
     write_output,
 )
 from sass121.errors import SassError
-from sass121.files import read_bytes
+from sass121.files import allow_replacing, read_bytes
 
 if TYPE_CHECKING:
     from sass121.cubin import Image
@@ -28,6 +28,7 @@ if TYPE_CHECKING:
 @kernels_option("Schedule only this kernel, and leave the others.")
 @latencies_option
 @click.option("--keep-mercury", is_flag=True, help="Keep the Mercury sections, with the old code.")
+@defines_option
 @isa_option
 def command(
     file: str,
@@ -36,24 +37,25 @@ def command(
     kernels: tuple[str, ...],
     latencies: str | None,
     keep_mercury: bool,
+    defines: dict[str, str],
 ) -> None:
     """Compute all control bits anew, whatever they were. The instructions keep their order.
 
     A cubin, raw words and hex words are written in the same form, and a source as a cubin.
     """
-    from sass121.asm import load_any
+    from sass121.asm import load_input
     from sass121.hazards import Code, load_latencies, reschedule
 
     measured = load_latencies(latencies) if latencies else None
     name = input_name(file)
     data = read_bytes(file)
-    image, *others = load_any(data, name, arch, kernels, measured)
+    (image, *others), _ = load_input(data, name, arch, kernels, latencies=measured, defines=defines)
     if others:
         raise SassError(
             f"{name} holds {len(others) + 1} cubins: choose one with --arch or --kernel"
         )
-    if image.cubin is not None and image.cubin.data != data:
-        refuse_overwrite(output, file)  # a source or a library would become a bare cubin
+    if image.cubin is None or image.cubin.data == data:
+        allow_replacing(file)  # but a source or a library would become a bare cubin
     words = {
         function.name: reschedule(Code.of(function, image.target, image.cubin is None), measured)
         for function in image.functions

@@ -12,6 +12,7 @@ import click
 from sass121.cli.common import arch_option, backend_option, isa_option, json_option, print_json
 from sass121.cli.fit import model_option
 from sass121.errors import SassError
+from sass121.files import refuse_replacing_input
 
 if TYPE_CHECKING:
     from sass121.numerics import Function, Report
@@ -158,6 +159,7 @@ def _sweep(
         functions, inputs = _select(**selection), inputs or DOMAIN
     if plot:
         check_plot(plot, functions)
+        refuse_replacing_input(plot)
     with Journal() as journal:
         with show_progress() as progress:
             run = partial(sweep, inputs=inputs, arch=arch, progress=progress, journal=journal)
@@ -174,11 +176,10 @@ def _sweep(
 @contextmanager
 def _waking_gpu(backend: str) -> Iterator[None]:
     """The driver takes about as long to start as our imports do, so the two run side by side."""
-    from concurrent.futures import ThreadPoolExecutor
-
     from sass121.chip import open_device
+    from sass121.threads import Workers
 
-    with ThreadPoolExecutor(1) as pool:
+    with Workers(1) as pool:
         if backend != "cpu":  # a failure here comes up again when the sweep needs the GPU
             pool.submit(lambda: open_device().wait())
         yield

@@ -5,13 +5,15 @@ from collections.abc import Sequence
 from fnmatch import fnmatchcase
 from typing import NamedTuple
 
-from sass121.bits import WORD_BYTES, is_word, pack_words, parse_word
+from sass121.bits import WORD_BYTES, pack_words
 from sass121.cubin import elf
 from sass121.cubin.function import Function
 from sass121.cubin.reader import Cubin, list_names, read_cubin
-from sass121.errors import SassError
+from sass121.errors import Diagnostic, SassError, SourceError
 from sass121.files import decode_text
 from sass121.isa.targets import DEFAULT_ARCH, TARGETS, Target, get_target, is_target
+from sass121.syntax.source import split_lines
+from sass121.syntax.words import holds_only_words, read_words
 
 UNNAMED_KERNEL = "kernel"
 _FATBIN_MAGIC = b"\x50\xed\x55\xba"
@@ -80,7 +82,7 @@ def format_of(data: bytes) -> str | None:
     if data.startswith((_FATBIN_MAGIC, _ARCHIVE_MAGIC)):
         return "fatbin"
     start = decode_text(data[:_SNIFFED_BYTES])
-    if _HEX_WORDS.match(start):
+    if _HEX_WORDS.match(start) or _lists_words(start, len(data) > _SNIFFED_BYTES):
         return "hex"
     if _looks_like_words(data[:_SNIFFED_BYTES]):
         return "raw" if len(data) % WORD_BYTES == 0 else "unknown"
@@ -115,12 +117,21 @@ def _image(name: str, data: bytes) -> Image:
     return Image(name, cubin.target, cubin.functions, cubin)
 
 
+def _lists_words(start: str, is_cut: bool) -> bool:
+    """Whether the start of a text holds words in parts, as an array or cuobjdump's comments do."""
+    try:
+        return holds_only_words(split_lines(start.rpartition(" ")[0] if is_cut else start, ""))
+    except SourceError:  # the cut fell inside a comment
+        return _lists_words(start.rpartition("/*")[0], is_cut)
+
+
 def _read_hex(data: bytes) -> bytes:
-    lines = decode_text(data).split("\n")
-    for number, line in enumerate(lines, 1):
-        if line.strip() and not is_word(line):
-            raise SassError(f"line {number} is not a word of 32 hex digits")
-    return pack_words(parse_word(line) for line in lines if line.strip())
+    words = []
+    for found in read_words(split_lines(decode_text(data), "")):
+        if isinstance(found, Diagnostic):
+            raise SassError(f"line {found.line}: {found.message}")
+        words.append(found[0])
+    return pack_words(words)
 
 
 def _extract(data: bytes, name: str, arch: str | None, format: str) -> list[Image]:

@@ -4,6 +4,7 @@ import json
 import re
 from collections.abc import Iterator, Mapping
 from contextlib import contextmanager
+from contextvars import ContextVar
 from dataclasses import asdict, dataclass
 from functools import cache, cached_property
 from pathlib import Path
@@ -200,18 +201,18 @@ def shipped_model() -> Model:
     return read_model(SHIPPED_MODEL)
 
 
-_chosen: list[Model] = []  # not a context variable: a sweep's worker threads must see it
+_chosen: ContextVar[Model | None] = ContextVar("model", default=None)
 
 
 def current_model() -> Model:
-    return _chosen[-1] if _chosen else shipped_model()
+    return _chosen.get() or shipped_model()
 
 
 @contextmanager
 def use_model(model: Model) -> Iterator[None]:
-    """Within the block, the emulator and CPU sweeps of this process compute with `model`."""
-    _chosen.append(model)
+    """Within the block, this thread's emulated launches and CPU sweeps compute with `model`."""
+    token = _chosen.set(model)
     try:
         yield
     finally:
-        _chosen.pop()
+        _chosen.reset(token)

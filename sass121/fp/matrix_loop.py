@@ -2,7 +2,6 @@
 
 import os
 from collections.abc import Callable, Sequence
-from concurrent.futures import ThreadPoolExecutor
 from itertools import product
 from typing import Any
 
@@ -11,6 +10,7 @@ from numpy.typing import NDArray
 
 from sass121.fp.lanes import Lanes
 from sass121.fp.tracing import ENTRY, WIDTH, DType, Trace, element_type, vector_type
+from sass121.threads import Workers
 
 Array = NDArray[Any]
 # A number may come in parts, such as its value and its exponent. A step takes the parts of each of
@@ -42,7 +42,7 @@ class MatrixLoop:
             self._code(min(_BAND_ROWS, rows - row), addresses.ctypes.data, 0)
 
         if depth:
-            with ThreadPoolExecutor(os.cpu_count()) as pool:
+            with Workers(os.cpu_count()) as pool:
                 list(pool.map(work, product(range(len(totals)), range(0, rows, _BAND_ROWS))))
         joined = totals.transpose(1, 0, 2).reshape(rows, len(totals) * WIDTH)
         return np.ascontiguousarray(joined[:, :columns])

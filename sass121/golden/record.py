@@ -1,15 +1,15 @@
 """Making golden files: words from a compiler, a binary or a listing, and text from nvdisasm."""
 
 import re
-from collections.abc import Iterator
+from collections.abc import Iterator, Mapping
 from itertools import takewhile
 from pathlib import PurePath
 from typing import NamedTuple
 
-from sass121.asm import build
+from sass121.asm import load_input
 from sass121.bits import WORD_BYTES, format_word, is_word, parse_word
 from sass121.codec import get_codec
-from sass121.cubin import is_binary, load
+from sass121.cubin import Image, is_binary, load
 from sass121.errors import InstructionError, SassError
 from sass121.files import decode_text
 from sass121.golden.probes import compile_probes
@@ -22,6 +22,7 @@ from sass121.toolkit.compilers import compile_cuda, compile_ptx
 from sass121.toolkit.nvdisasm import disassemble_words
 from sass121.toolkit.programs import program_version
 
+_HEAD_BYTES = 1 << 20
 _PTX_TARGET = re.compile(r"^\s*\.target\s+(sm_[0-9]+[af]?)\b", re.MULTILINE)
 _VALUE = re.compile(
     r"(?<=[RPB])[0-9]+\b|(?<=0x)\w+|(?<=[ -])[0-9]+(\.[0-9]+)?(e[-+][0-9]+)?\b(?!D)"
@@ -37,9 +38,15 @@ class Batch(NamedTuple):
     origin: str
 
 
-def record(data: bytes, name: str, arch: str | None = None, distinct: bool = False) -> str:
+def record(
+    data: bytes,
+    name: str,
+    arch: str | None = None,
+    distinct: bool = False,
+    defines: Mapping[str, str] | None = None,
+) -> str:
     """One input's golden file. `distinct` keeps one of the words that differ only in values."""
-    batches = [batch for batch in _batches(data, name, arch) if batch.words]
+    batches = [batch for batch in _batches(data, name, arch, defines or {}) if batch.words]
     if not batches:
         raise SassError(f"{name} holds no instructions")
     return "".join(f"{line}\n" for batch in batches for line in _lines(batch, distinct))
@@ -51,22 +58,33 @@ def lists_words(text: str) -> bool:
     return bool(first and is_word(first[1]))
 
 
-def _batches(data: bytes, name: str, arch: str | None) -> list[Batch]:
+def _batches(data: bytes, name: str, arch: str | None, defines: Mapping[str, str]) -> list[Batch]:
     file = PurePath(name).name
+    if (batches := _outside_batches(data, name, arch, file)) is not None:
+        if defines:
+            raise SassError(f"{name} is no SASS source, and -D defines constants in one")
+        return batches
+    images, program = load_input(data, name, arch, defines=defines)
+    if program is None:
+        return _binary_batches(images, file)
+    words = [w for f in program.functions for w in f.words[: len(program.positions[f.name])]]
+    return [Batch(program.target.name, words, f"{file}, assembled by sass121")]
+
+
+def _outside_batches(data: bytes, name: str, arch: str | None, file: str) -> list[Batch] | None:
+    """From text whose words are not ours: a list of them, code for a compiler, or a paste."""
+    if lists_words(decode_text(data[:_HEAD_BYTES])):
+        return _listed_batches(decode_text(data), name, arch or DEFAULT_ARCH, file)
     if is_binary(data):
-        return _binary_batches(data, name, arch, file)
+        return None
     text = decode_text(data)
     if compiled := _compile(text, name, arch):
         origin = f"{file}, compiled by ptxas {program_version('ptxas')}"
-        return _binary_batches(compiled, name, None, origin)
-    if lists_words(text):
-        return _listed_batches(text, name, arch or DEFAULT_ARCH, file)
+        return _binary_batches(load(compiled, name), origin)
     if is_pasted(lines := split_lines(text, name)) and (paste := read_paste(lines, arch)).has_words:
         words = [word for f in paste.functions for entry in f.entries if (word := entry.word)]
         return [Batch(paste.arch or arch or DEFAULT_ARCH, words, file)]
-    program = build(text, arch, name=name, check=False)
-    words = [w for f in program.functions for w in f.words[: len(program.positions[f.name])]]
-    return [Batch(program.target.name, words, f"{file}, assembled by sass121")]
+    return None
 
 
 def _compile(text: str, name: str, arch: str | None) -> bytes | None:
@@ -81,9 +99,9 @@ def _compile(text: str, name: str, arch: str | None) -> bytes | None:
     return None
 
 
-def _binary_batches(data: bytes, name: str, arch: str | None, origin: str) -> list[Batch]:
+def _binary_batches(images: list[Image], origin: str) -> list[Batch]:
     words: dict[str, list[int]] = {}
-    for image in load(data, name, arch):
+    for image in images:
         for function in image.functions:
             words.setdefault(image.target.name, []).extend(function.words)
     return [Batch(target, found, origin) for target, found in words.items()]

@@ -2,7 +2,6 @@
 
 import os
 from collections.abc import Iterator, Sequence
-from concurrent.futures import ThreadPoolExecutor
 from itertools import islice
 from typing import Any
 
@@ -20,6 +19,7 @@ from sass121.numerics.judge import Judge
 from sass121.numerics.runner import UNWRITTEN, Origin
 from sass121.numerics.snippet import assemble_snippet, hash_code
 from sass121.numerics.tally import MOST_COLLECTED, Tally
+from sass121.threads import Workers
 
 _PIECE = 1 << 22  # inputs to a call: enough to hide Python, few enough to bound the memory
 _FEW = 1 << 14  # NumPy evaluates this many sooner than LLVM compiles the function
@@ -46,7 +46,7 @@ class CpuRunner:
     def scan(self, blocks: Sequence[range]) -> Iterator[Tally]:
         pieces = [list(split(block, _PIECE)) for block in blocks]
         self._scan(range(0))  # compile once, and not in every thread
-        pool = ThreadPoolExecutor(_usable_cores())
+        pool = Workers(_usable_cores())
         try:
             tallies = pool.map(self._tally, (piece for block in pieces for piece in block))
             for block in pieces:

@@ -9,7 +9,7 @@ from typing import NamedTuple
 from sass121.asm import build
 from sass121.bits import WORD_BYTES, pack_words
 from sass121.codec import get_codec
-from sass121.errors import Diagnostic, SourceError
+from sass121.errors import Diagnostic, SourceError, warn
 from sass121.files import read_text
 from sass121.isa.control import CONTROL_MASK
 from sass121.numerics.function import Function
@@ -51,6 +51,8 @@ def assemble_snippet(function: Function, arch: str) -> Snippet:
         program = build(f"{head}{function.source}\n{tail}", arch, name=name)
     except SourceError as error:
         raise SourceError(_moved(error.diagnostics, name, skipped)) from None
+    for warning in _moved(program.warnings, name, skipped):
+        warn(warning)
     (kernel,), (lines,) = program.functions, program.positions.values()
     # The snippet lies between the kernel's own writes of y and x, and the two steps that store it.
     first = next(n for n, line in enumerate(lines) if "MOV x, sweep_bits" in line.original) + 1

@@ -5,6 +5,7 @@ import pytest
 
 from sass121.errors import SassError
 from sass121.fp.fitted import SHIPPED_MODEL, current_model, read_model, shipped_model, use_model
+from sass121.threads import Workers
 
 
 def test_the_shipped_model_is_small_and_is_written_back_as_it_stands():
@@ -22,10 +23,11 @@ def test_a_model_of_version_1_opens_with_the_reported_rules(tmp_path):
     assert shipped_model().reported == ("QMMA", "OMMA")
 
 
-def test_a_model_in_use_holds_for_other_threads_until_its_block_ends():
+def test_a_model_in_use_holds_for_our_workers_and_for_no_other_thread():
     other = shipped_model()._replace(device="other")
-    with use_model(other), ThreadPoolExecutor(1) as pool:
-        assert pool.submit(current_model).result() is other
+    with use_model(other), Workers(1) as ours, ThreadPoolExecutor(1) as theirs:
+        assert ours.submit(current_model).result() is other
+        assert theirs.submit(current_model).result() is shipped_model()
     assert current_model() is shipped_model()
 
 

@@ -6,7 +6,6 @@ import json
 import zipfile
 import zlib
 from collections.abc import Iterator, Mapping, Sequence
-from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 from typing import NamedTuple, Protocol
 
@@ -20,6 +19,7 @@ from sass121.fp.matrix import Form, Tiles
 from sass121.numerics.fit import mufu_probes
 from sass121.numerics.fit.kernels import forms_of
 from sass121.numerics.fit.matrix_probes import DENSE_HMMA, FITTED_FORMS, batches
+from sass121.threads import Workers
 
 # The file holds no inputs, so any change to the probes needs a new version. Version 2 has all the
 # entries of version 1, and adds those of the sparse forms, QMMA and OMMA.
@@ -93,7 +93,7 @@ def tile_checksums(results: _Bits) -> _Bits:
 
 
 def measure(units: Units) -> Measurements:
-    with ThreadPoolExecutor() as pool:
+    with Workers() as pool:
         pending = {name: pool.submit(compress, results) for name, results in _run_probes(units)}
     entries = {name: compressed.result() for name, compressed in pending.items()}
     return Measurements(units.name, units.arch, entries)

@@ -1,0 +1,17 @@
+"""Worker threads that see the settings of the thread that gave them their work."""
+
+from collections.abc import Callable
+from concurrent.futures import Future, ThreadPoolExecutor
+from contextvars import copy_context
+from typing import Any, TypeVar
+
+_Result = TypeVar("_Result")
+
+
+class Workers(ThreadPoolExecutor):
+    """`extra_tables` and `use_model` are context variables, which a plain pool's threads lack."""
+
+    def submit(
+        self, fn: Callable[..., _Result], /, *arguments: Any, **options: Any
+    ) -> Future[_Result]:
+        return super().submit(copy_context().run, fn, *arguments, **options)
