@@ -4,20 +4,23 @@
 """
 
 import atexit
+import ctypes
 import os
 import pickle
 import select
 import subprocess
 import sys
+import tempfile
 import threading
-from collections.abc import Callable
-from contextlib import suppress
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager, suppress
 from typing import Any, TypeVar
 
 from sass121.errors import SassError
 
 _Result = TypeVar("_Result")
 
+_STANDARD_OUTPUT = 1
 _SERVE = f"from {__name__} import serve; serve()"
 
 
@@ -84,6 +87,22 @@ def serve() -> None:
             pickle.dump(_answer(*pickle.load(sys.stdin.buffer)), replies, pickle.HIGHEST_PROTOCOL)
             replies.flush()
     os._exit(0)  # an orderly exit would wait for a kernel that still runs
+
+
+@contextmanager
+def captured_output() -> Iterator[bytearray]:
+    """In the child: what the driver prints for a kernel, once the block is left."""
+    printed, saved = bytearray(), os.dup(_STANDARD_OUTPUT)
+    with tempfile.TemporaryFile() as file:
+        os.dup2(file.fileno(), _STANDARD_OUTPUT)
+        try:
+            yield printed
+        finally:
+            ctypes.CDLL(None).fflush(None)
+            os.dup2(saved, _STANDARD_OUTPUT)
+            os.close(saved)
+            file.seek(0)
+            printed += file.read()
 
 
 def _answer(function: Callable[..., object], arguments: tuple[object, ...]) -> object:

@@ -18,9 +18,11 @@ from sass121.cli.common import (
     write_output,
 )
 from sass121.cli.fit import model_option
+from sass121.cli.run_debugging import ProgressLine, Session, debugging_options, optional_shape
 from sass121.files import allow_replacing, read_bytes
 
 if TYPE_CHECKING:
+    from sass121.emulator import Finding
     from sass121.launch import Run
 
 FORMAT_VERSION = 1
@@ -33,6 +35,7 @@ FORMAT_VERSION = 1
 @click.option("-k", "--kernel", metavar="NAME", help="The kernel, where FILE has several.")
 @click.option("--grid", default="1", callback=read_shape, metavar="X[,Y,Z]", help="Blocks [1].")
 @click.option("--block", default="32", callback=read_shape, metavar="X[,Y,Z]", help="Threads [32].")
+@click.option("--cluster", callback=optional_shape, metavar="X[,Y,Z]", help="Blocks in a cluster.")
 @click.option(
     "--shared",
     "shared_bytes",
@@ -48,7 +51,17 @@ FORMAT_VERSION = 1
     type=click.Choice(["direct", "carrier"]),
     help="Load only this way, not by the first that the canary proves.",
 )
-@click.option("--timeout", default=30.0, metavar="SECONDS", help="Stop the kernel after this [30].")
+@click.option(
+    "--timeout",
+    type=float,
+    metavar="SECONDS",
+    help="Stop the kernel after this [30; on the emulator, 30 for each wave of blocks].",
+)
+@click.option("--strict", is_flag=True, help="A race, or a read of unwritten data, is an error.")
+@click.option(
+    "--races/--no-races", default=True, help="Whether the emulator looks for those [yes]."
+)
+@debugging_options
 @arch_option(None)
 @isa_option
 @model_option
@@ -68,6 +81,7 @@ def command(file: str, arguments: tuple[str, ...], as_json: bool, **options: Any
 
     In place of a file's name, - is standard input or output.
     """
+    from sass121.emulator import EmulationError
     from sass121.launch import run
     from sass121.launch.arguments import parse_argument
 
@@ -82,15 +96,36 @@ def command(file: str, arguments: tuple[str, ...], as_json: bool, **options: Any
         if text.startswith("inout:"):
             allow_replacing(next(path for path in paths if text.endswith(f":{path}")))
     _check_outputs(file, paths, as_json)
-    done = run(read_bytes(file), *values, name=input_name(file), **options)
+    progress = ProgressLine()
+
+    def echo(text: str, nl: bool = True) -> None:
+        progress.clear()
+        click.echo(text, nl=nl, err=as_json or "-" in paths)
+
+    session = Session(options, echo)
+    options |= {"debugger": session.debugger, "progress": progress}
+    try:
+        done = run(read_bytes(file), *values, name=input_name(file), **options)
+    except EmulationError as error:
+        echo(error.printed, nl=False)
+        session.after_fault(error.state)
+        raise
+    finally:
+        progress.clear()
     _check_outputs(file, paths, as_json)  # a source has read its included files by now
     for path, argument in zip(paths, outputs, strict=True):
         write_output(path, argument.to_npy())
     if as_json:
-        print_json({"version": FORMAT_VERSION, **done._asdict(), "outputs": paths})
+        report = done._asdict() | {"findings": [*map(_as_json, done.findings)], "outputs": paths}
+        print_json({"version": FORMAT_VERSION, **report})
         return
     lines = [_describe(done), *(argument.preview() for argument in outputs)]
-    click.echo("\n".join(lines), err="-" in paths)
+    echo(done.printed + "\n".join(lines))
+
+
+def _as_json(finding: "Finding") -> dict[str, Any]:
+    other = finding.other and finding.other._asdict()
+    return finding._asdict() | {"site": finding.site._asdict(), "other": other}
 
 
 def _check_outputs(file: str, paths: list[str], as_json: bool) -> None:

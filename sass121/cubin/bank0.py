@@ -61,6 +61,14 @@ def reads(function: Function, target: Target) -> list[Read]:
 
 def values(function: Function, target: Target, launch: Launch) -> list[Value]:
     """All that follows from the launch, that the launcher gave, or that the code reads."""
+    derived = known_values(function, target, launch)
+    wanted = derived.keys() | {read.name for read in reads(function, target)}
+    known = entries(function, target).items()
+    return [Value(name, *entry, derived.get(name)) for name, entry in known if name in wanted]
+
+
+def known_values(function: Function, target: Target, launch: Launch) -> dict[str, bytes]:
+    """By name: what follows from the launch, and what the launcher gave."""
     cluster = function.cluster or (1, 1, 1)
     derived = {
         "block_size": struct.pack("<3I", *launch.block),
@@ -82,13 +90,9 @@ def values(function: Function, target: Target, launch: Launch) -> list[Value]:
         numbers["parameters_address"] = bank + function.parameters_offset
         numbers["parameters_end"] = numbers["parameters_address"] + function.parameters_size
     known, numbers = entries(function, target), numbers | dict(launch.given)
-    derived |= {
+    return derived | {
         name: _packed(name, numbers[name], known[name].size) for name in numbers.keys() & known
     }
-    wanted = derived.keys() | {read.name for read in reads(function, target)}
-    return [
-        Value(name, *entry, derived.get(name)) for name, entry in known.items() if name in wanted
-    ]
 
 
 def bank_bytes(function: Function, filled: list[Value]) -> bytes:

@@ -1,5 +1,6 @@
 """Global, shared, local and constant memory, with every access checked."""
 
+from bisect import bisect_right
 from functools import cached_property
 from typing import Any
 
@@ -13,6 +14,7 @@ Array = NDArray[Any]
 # The high words of the generic addresses of each space. Each buffer has a range to itself.
 SHARED_WINDOW, LOCAL_WINDOW, _FIRST_BUFFER = 0x7000, 0x7001, 0x7100
 STACK_TOP = 0xFFFDC0
+RANK_SHIFT = 24
 _BUFFER_SHIFT = 40
 _ALIGNMENT = 32  # of the widest access
 
@@ -50,6 +52,10 @@ class Space:
         self.changes += bool((self.load(places, values.dtype) != values).any())
         self.data.view(values.dtype)[places // values.itemsize] = values
 
+    def rows(self, size: int) -> Array:
+        """`data` with a row for each aligned piece of this size."""
+        return self.data.reshape(-1, size)
+
 
 class GlobalMemory(Space):
     """Copies of the buffers, so far apart that no stray access lands in another one."""
@@ -58,10 +64,12 @@ class GlobalMemory(Space):
         self.data = np.zeros(0, np.uint8)
         self._names: list[str] = []
         self._starts: list[int] = []
+        self._read_only: list[int] = []
         self._sizes: list[int] = []
 
-    def add(self, name: str, content: Array) -> int:
+    def add(self, name: str, content: Array, is_read_only: bool = False) -> int:
         """The address of a new buffer."""
+        self._read_only += [len(self._names)] * is_read_only
         self._names.append(name)
         self._starts.append(len(self.data))
         self._sizes.append(len(content))
@@ -77,6 +85,21 @@ class GlobalMemory(Space):
     def content(self, address: int) -> Array:
         number = address - (_FIRST_BUFFER << 32) >> _BUFFER_SHIFT
         return self.data[self._starts[number] :][: self._sizes[number]]
+
+    def buffer_at(self, place: int) -> range:
+        """The places in `data` of the buffer that holds this one."""
+        number = bisect_right(self._starts, place) - 1
+        return range(self._starts[number], self._starts[number] + _aligned(self._sizes[number]))
+
+    def describe(self, place: int) -> str:
+        number = bisect_right(self._starts, place) - 1
+        return f"global memory at {place - self._starts[number]:#x} of {self._names[number]}"
+
+    def refuse_read_only(self, lanes: Array, places: Array) -> None:
+        for number in self._read_only:
+            offsets = places - self._starts[number]
+            if (is_inside := (offsets >= 0) & (offsets < self._sizes[number])).any():
+                raise Fault(f"it writes to {self._names[number]}", int(lanes[is_inside.argmax()]))
 
     def _places(self, lanes: Array, addresses: Array, size: int) -> Array:
         relative = addresses - (_FIRST_BUFFER << 32)
@@ -99,11 +122,11 @@ class PrivateMemory(Space):
     def __init__(self, name: str, addresses: range, lane_count: int, sharers: int) -> None:
         self._name, self._range, self._sharers = name, addresses, sharers
         self._stride = _aligned(len(addresses))
-        self._size = self._stride * lane_count // sharers
+        self.size = self._stride * lane_count // sharers
 
     @cached_property
     def data(self) -> Array:  # type: ignore[override]
-        return np.full(self._size // 4, UNDEFINED, np.uint32).view(np.uint8)
+        return np.full(self.size // 4, UNDEFINED, np.uint32).view(np.uint8)
 
     def _places(self, lanes: Array, addresses: Array, size: int) -> Array:
         start, stop = self._range.start, self._range.stop
@@ -112,6 +135,47 @@ class PrivateMemory(Space):
         refuse_where(is_outside, lanes, addresses, size, problem)
         places: Array = lanes // self._sharers * self._stride + (addresses - start)
         return places
+
+
+class SharedMemory(PrivateMemory):
+    """In a cluster, the top byte of an address is the rank of the block that it lies in."""
+
+    def __init__(self, addresses: range, blocks: int, block_lanes: int, ranks: int) -> None:
+        super().__init__("shared", addresses, blocks * block_lanes, block_lanes)
+        self._ranks = ranks
+
+    def locate_own(self, lanes: Array, addresses: Array, size: int) -> Array:
+        """For instructions that reach only their own block, which may leave its rank out."""
+        if self._ranks > 1:
+            ranks, own = addresses >> RANK_SHIFT, lanes // self._sharers % self._ranks
+            problem = "in another block's shared memory, which this instruction cannot reach"
+            refuse_where((ranks != 0) & (ranks != own), lanes, addresses, size, problem)
+            addresses = with_rank(addresses.astype(np.int64), own)
+        return self.locate(lanes, addresses, size)
+
+    def block_of(self, places: Any) -> Any:
+        return places // self._stride
+
+    def address_of(self, places: Any) -> Any:
+        return places % self._stride
+
+    def describe(self, place: int) -> str:
+        rank = f" of rank {self.block_of(place) % self._ranks}" if self._ranks > 1 else ""
+        return f"shared memory at {self.address_of(place):#x}{rank}"
+
+    def _places(self, lanes: Array, addresses: Array, size: int) -> Array:
+        if self._ranks == 1:
+            return super()._places(lanes, addresses, size)
+        ranks, own = addresses >> RANK_SHIFT, lanes // self._sharers % self._ranks
+        problem = f"out of bounds of the cluster, which has {self._ranks} blocks"
+        refuse_where(ranks >= self._ranks, lanes, addresses, size, problem)
+        places: Array = super()._places(lanes, with_rank(addresses, 0), size)
+        places += (ranks - own) * self._stride
+        return places
+
+
+def with_rank(addresses: Any, rank: Any) -> Any:
+    return addresses & (1 << RANK_SHIFT) - 1 | rank << RANK_SHIFT
 
 
 class ConstantBank(Space):
@@ -133,3 +197,15 @@ class ConstantBank(Space):
         problem = f"out of bounds of what the emulator knows of constant bank {self._number}"
         refuse_where(is_unknown, lanes, addresses, size, problem)
         return addresses
+
+
+def load_words(space: Space, places: Array, size: int) -> list[Array]:
+    """Fewer than four bytes give one word, extended with zeros."""
+    if size < 4:
+        return [space.load(places, f"u{size}").astype(np.uint32)]
+    return [space.load(places + offset, np.uint32) for offset in range(0, size, 4)]
+
+
+def store_words(space: Space, places: Array, size: int, words: list[Array]) -> None:
+    for number, word in enumerate(words):
+        space.store(places + 4 * number, word.astype(f"u{min(size, 4)}"))

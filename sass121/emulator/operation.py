@@ -8,7 +8,7 @@ from collections.abc import Callable, Iterable, Mapping
 from typing import Any, TypeVar
 
 from sass121.codec.instruction import Instruction, Operand, Register
-from sass121.emulator.registers import PREDICATE_FILES, Fault, Name, Registers
+from sass121.emulator.registers import PREDICATE_FILES, Fault, Name, Registers, Unmodelled
 from sass121.fp.formats import DOUBLE, Format, Rounding
 from sass121.fp.lanes import U32, U64, Lanes, constant, where
 
@@ -34,7 +34,7 @@ ARITHMETIC: Meanings[Callable[["Operation"], None]] = Meanings()
 
 
 def unmodelled(what: str) -> Fault:
-    return Fault(f"the emulator does not model {what}")
+    return Unmodelled(what)
 
 
 def join_words(words: list[Lanes]) -> Lanes:
@@ -189,14 +189,18 @@ class Operation:
         return unmodelled(f"{what} of {self.instruction.mnemonic}")
 
     def commit(self, mask: Lanes | None) -> None:
-        """Refuses what the meaning left, then writes its results in the lanes of the mask."""
+        """Writes the results in the lanes of the mask."""
+        self.check_used()
+        for name, value in self.writes:
+            self.registers.write(name, value, mask)
+
+    def check_used(self) -> None:
+        """Refuses what the meaning left."""
         if self._modifiers:
             raise unmodelled(f"the modifier .{self._modifiers[0]} of {self.instruction.mnemonic}")
         for operand in (*self.sources, *self.predicates, *self.results, *self.result_predicates):
             if operand.is_shown:
                 raise self.refusal(operand)
-        for name, value in self.writes:
-            self.registers.write(name, value, mask)
 
     def _spanning(self, register: Register, count: int, operand: Operand) -> Register:
         """The tables say how many registers an operand spans, and the meaning must agree."""

@@ -1,8 +1,14 @@
 """The registers of many threads, each held as lanes."""
 
+from typing import TYPE_CHECKING
+
 from sass121.codec.instruction import Operand, Register
 from sass121.errors import SassError
 from sass121.fp.lanes import U32, Lanes, constant, where
+
+if TYPE_CHECKING:
+    from sass121.emulator.checks.findings import Finding
+    from sass121.emulator.debugger.state import State
 
 Name = tuple[str, int]  # a register's file and number
 
@@ -11,7 +17,11 @@ UNDEFINED = 0xDEADBEEF  # no lucky zero in what was never written
 
 
 class EmulationError(SassError):
-    """The emulator refused some code, or the code faulted."""
+    """The emulator refused some code, or the code faulted. `state` is the machine at that point."""
+
+    state: "State | None" = None
+    findings: "tuple[Finding, ...]" = ()
+    printed = ""  # by the kernel, up to there
 
 
 class Fault(Exception):
@@ -20,6 +30,12 @@ class Fault(Exception):
     def __init__(self, reason: str, lane: int | None = None) -> None:
         super().__init__(reason)
         self.lane = lane
+
+
+class Unmodelled(Fault):
+    def __init__(self, what: str) -> None:
+        super().__init__(f"the emulator does not model {what}")
+        self.what = what
 
 
 def undefined(name: Name) -> Lanes:

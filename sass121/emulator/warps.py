@@ -31,6 +31,13 @@ def first_of(values: Array, among: Array) -> Array:
     return np.take_along_axis(values, among.argmax(axis=1)[:, None], axis=1)
 
 
+def leaders_of(threads: Array) -> Array:
+    """The first of these threads in each warp."""
+    leaders = np.zeros(threads.shape, bool)
+    leaders[np.arange(len(threads)), threads.argmax(axis=1)] = True
+    return leaders & threads
+
+
 class Warps:
     def __init__(self, exists: Array, per_block: int, members: Callable[[int], Array]) -> None:
         """`members(n)` gives each thread's mask of those that it waits for in state n."""
@@ -43,7 +50,8 @@ class Warps:
         blocks = len(exists) // per_block
         self._arrivals = np.zeros((BARRIERS, blocks), np.int64)  # of threads that did not wait
         self.expected = np.zeros((BARRIERS, blocks), np.int64)  # 0 for all that have not exited
-        self.on_release: Callable[[Array], None] = lambda released: None
+        # Told of the threads that pass a barrier together, and of the state that they waited in.
+        self.on_release: Callable[[Array, int], None] = lambda released, state: None
 
     def suspend(self, threads: Array, state: Any, resume: Any, runs_last: bool = False) -> None:
         self._clock += 1
@@ -67,6 +75,11 @@ class Warps:
         self.suspend(threads, READY, self.address[:, None], runs_last=True)
         self.settle()
 
+    def retry(self, threads: Array, address: int) -> None:
+        """These threads run the instruction at this address again, after the others' turn."""
+        self.suspend(threads, READY, address, runs_last=True)
+        self.settle()
+
     def arrive(self, barriers: Array, blocks: Array) -> None:
         """A warp comes to each of these named barriers, and goes on."""
         np.add.at(self._arrivals, (barriers, blocks), WARP_SIZE)
@@ -77,7 +90,9 @@ class Warps:
         """Opens the barriers that are complete, and gives each idle warp its next group."""
         for state in np.flatnonzero(np.bincount(self.state.ravel())[:RUNNING]).tolist():
             opened = self._converged if state <= WARP_SYNC else self._gathered
-            self.suspend(opened(state), READY, self.resume)
+            if (released := opened(state)).any():
+                self.suspend(released, READY, self.resume)
+                self.on_release(released, state)
         is_idle = ~(self.state == RUNNING).any(axis=1)
         ready = (self.state == READY) & is_idle[:, None]
         self.address[is_idle] = IDLE
@@ -103,7 +118,6 @@ class Warps:
         is_open = (arrived > 0) & (arrived + self._arrivals[number] >= expected)
         self._arrivals[number, is_open] = 0
         released: Array = waiting & (has_arrived & is_open.repeat(self._per_block))[:, None]
-        self.on_release(released)
         return released
 
     def by_block(self, values: Array) -> Array:

@@ -1,18 +1,21 @@
 """Blocks that run together, with a lane for each of their threads."""
 
-import math
 from collections.abc import Callable
 from typing import Any
 
 import numpy as np
 
 from sass121.codec.instruction import Operand, Register
+from sass121.emulator.checks.clocks import Knowledge
+from sass121.emulator.checks.races import History
+from sass121.emulator.checks.watch import Watch
 from sass121.emulator.copies import Copies
 from sass121.emulator.grid import Grid
-from sass121.emulator.memory import Array, PrivateMemory, Space
+from sass121.emulator.mbarriers import Mbarriers
+from sass121.emulator.memory import Array, PrivateMemory, SharedMemory, load_words
 from sass121.emulator.operation import Meanings, Operation, join_words, unmodelled
 from sass121.emulator.registers import Fault, Name, Registers
-from sass121.emulator.warps import WARP_SIZE, Warps
+from sass121.emulator.warps import BLOCK_BARRIER, WARP_SIZE, Warps, first_of
 from sass121.fp.lanes import U32, U64, Lanes
 
 Meaning = Callable[[Operation, "Wave"], None]
@@ -25,31 +28,50 @@ _INDEX_SCALES = {"X4": 4, "X8": 8, "X16": 16}
 VOTE, VOTE_COUNT, COUNTS_VETOES = ("vote", 0), ("vote", 1), ("vote", 2)
 
 
-def lanes_per_block(grid: Grid) -> int:
-    threads = math.prod(grid.block)
-    return threads + -threads % WARP_SIZE
-
-
 class Wave(Registers):
     """Its lanes have the shape of `Warps`' arrays, or any shape that broadcasts to that."""
 
-    def __init__(self, grid: Grid, blocks: range) -> None:
+    def __init__(self, grid: Grid, blocks: range, history: History | None = None) -> None:
+        """With a history, it is checked for races and for reads of unwritten data."""
         super().__init__()
-        self.grid = grid
-        per_block = lanes_per_block(grid)
-        lanes = np.arange(len(blocks) * per_block).reshape(-1, WARP_SIZE)
-        self.shape = lanes.shape
-        self.thread_number, self.block_number = lanes % per_block, blocks[0] + lanes // per_block
-        exists = self.thread_number < math.prod(grid.block)
+        self.grid, self.geometry, self.blocks = grid, grid.geometry, blocks
+        per_block = grid.geometry.block_lanes
+        self.lanes = np.arange(len(blocks) * per_block).reshape(-1, WARP_SIZE)
+        self.shape, self.first_lane = self.lanes.shape, blocks[0] * per_block
+        self.block_index = self.lanes[:, :1] // per_block  # of each warp, in the wave
+        exists = self.lanes % per_block < grid.geometry.threads
         self.warps = Warps(exists, per_block // WARP_SIZE, lambda n: self.full(self.read(("B", n))))
-        self.warps.on_release = self._count_votes
-        self.shared = PrivateMemory("shared", grid.shared_addresses, lanes.size, per_block)
-        self.copies = Copies(self.shared)
-        self.local = PrivateMemory("local", grid.local_addresses, lanes.size, 1)
+        self.warps.on_release = self._pass_barrier
+        self.shared = SharedMemory(
+            grid.shared_addresses, len(blocks), per_block, grid.geometry.ranks
+        )
+        self.local = PrivateMemory("local", grid.local_addresses, self.lanes.size, 1)
         self.running: Array = exists  # the threads at the instruction
         self.mask: Array = exists  # those of them that pass its guard
+        self.watch = Watch(self, history) if history else None
+        self.copies = Copies(self.shared, self.watch)
+        self.mbarriers = Mbarriers(self.shared, self.watch)
+        self.budgets: Array | None = None  # each warp's registers, once USETMAXREG has run
+        self.cluster_arrivals: dict[int, Knowledge] = {}  # by the parity of the barrier's phase
         self.cycles = 0
+        self.check_time: Callable[[int], None] = lambda lane: None  # raises once time is up
         self.shares_turn = False  # set when a thread waits for others
+
+    def finish(self) -> None:
+        """Once all threads have exited."""
+        self.copies.finish()
+        self.mbarriers.finish()
+        if self.watch:
+            self.watch.finish()
+
+    def close(self) -> None:
+        """Its parts refer to it, so its memory would wait for the collector of cycles."""
+        vars(self).clear()
+
+    def meet(self, threads: Array) -> None:
+        """These threads act together, which orders the accesses within each warp."""
+        if self.watch:
+            self.watch.clocks.meet(threads)
 
     def full(self, value: Any) -> Array:
         return np.broadcast_to(value, self.shape)
@@ -75,7 +97,7 @@ class Wave(Registers):
         return np.asarray(sum_address(self, operand, registers))
 
     def read_constant(self, operand: Operand, size: int) -> list[Lanes]:
-        if not operand.text.lstrip("-|~").startswith("c["):
+        if operand.name != "c":
             raise unmodelled(f"the operand {operand.text}")
         if operand.bank not in self.grid.banks:
             raise Fault(f"the kernel has no constant bank {operand.bank}")
@@ -89,18 +111,23 @@ class Wave(Registers):
             return [word.max(axis=1, keepdims=True) for word in words]
         return [*words]
 
-    def name_thread(self, lane: int) -> str:
-        def position(numbers: Array, shape: tuple[int, ...]) -> tuple[int, ...]:
-            return tuple(coordinate(int(numbers.flat[lane]), shape, axis) for axis in range(3))
-
-        thread = position(self.thread_number, self.grid.block)
-        return f"thread {thread} of block {position(self.block_number, self.grid.size)}"
-
-    def _count_votes(self, released: Array) -> None:
+    def _pass_barrier(self, released: Array, state: int) -> None:
+        if state < BLOCK_BARRIER:
+            return self._reconverge(released, state)
+        if self.watch:
+            self.watch.clocks.pass_barrier(released, state - BLOCK_BARRIER)
         if VOTE in self.values:
             votes = self.warps.by_block(released & (self.values[VOTE] == 1))
             counts = votes.sum(axis=1, dtype=U32).repeat(votes.shape[1])
             self.write(VOTE_COUNT, counts.reshape(self.shape), released)
+
+    def _reconverge(self, released: Array, state: int) -> None:
+        """Several groups of a warp may pass at once, each with its own mask."""
+        members = self.full(self.read(("B", state)))
+        while self.watch and released.any():
+            group = released & (members == first_of(members, released))
+            self.meet(group)
+            released = released & ~group
 
 
 def sum_address(source: Registers, operand: Operand, registers: tuple[Register, ...]) -> Lanes:
@@ -114,19 +141,3 @@ def sum_address(source: Registers, operand: Operand, registers: tuple[Register, 
             part = part * _INDEX_SCALES.get(suffix, 1)
         total = total + part
     return total if any(register.span == 2 for register in registers) else total & 0xFFFFFFFF
-
-
-def coordinate(number: Any, shape: tuple[int, ...], axis: int) -> Any:
-    return number // math.prod(shape[:axis]) % shape[axis]
-
-
-def load_words(space: Space, places: Array, size: int) -> list[Array]:
-    """Fewer than four bytes give one word, extended with zeros."""
-    if size < 4:
-        return [space.load(places, f"u{size}").astype(U32)]
-    return [space.load(places + offset, U32) for offset in range(0, size, 4)]
-
-
-def store_words(space: Space, places: Array, size: int, words: list[Array]) -> None:
-    for number, word in enumerate(words):
-        space.store(places + 4 * number, word.astype(f"u{min(size, 4)}"))

@@ -1,19 +1,27 @@
 """One launch from start to end: on the GPU where there is one for it, else on the emulator."""
 
-from collections.abc import Mapping, Sequence
 from pathlib import Path
-from typing import Literal, NamedTuple
+from typing import TYPE_CHECKING, Any, Literal, NamedTuple
 
 from sass121.chip.device import DEFAULT_TIMEOUT, Buffer, Device, open_device
-from sass121.chip.isolation import Worker
+from sass121.chip.driver import bindings
+from sass121.chip.isolation import Worker, captured_output
 from sass121.chip.loading import Route, load_assembled
 from sass121.chip.properties import BLOCK_LIMIT, GRID_LIMIT, Shape, dimensions
+from sass121.chip.tensor_maps import encode_tensor_map
 from sass121.cubin import Cubin, is_binary, load, read_cubin
 from sass121.cubin.reader import list_names
+from sass121.emulator import Debugger, Finding, TensorMap, emulate
+from sass121.emulator.arguments import Packed
+from sass121.emulator.pace import Progress
 from sass121.errors import MissingToolError, SassError
 from sass121.files import decode_text, read_bytes
 from sass121.isa.targets import DEFAULT_ARCH, Target
 from sass121.launch.packing import Arguments, Value, arrays_in
+from sass121.launch.sources import source_of
+
+if TYPE_CHECKING:
+    from sass121.asm import Program
 
 Backend = Literal["auto", "gpu", "cpu"]
 
@@ -36,6 +44,8 @@ class Run(NamedTuple):
     fitted_on: str | None = None
     why_no_gpu: str | None = None
     reported_units: tuple[str, ...] = ()  # those whose model rests on others' reports instead
+    findings: tuple[Finding, ...] = ()  # races, and reads of what was never written
+    printed: str = ""  # by the kernel's printf
 
 
 class _Launch(NamedTuple):
@@ -44,8 +54,9 @@ class _Launch(NamedTuple):
     arguments: list[Value]
     grid: tuple[int, ...]
     block: tuple[int, ...]
+    cluster: tuple[int, ...] | None
     shared_bytes: int
-    timeout: float
+    timeout: float | None
 
 
 def run(
@@ -59,17 +70,30 @@ def run(
     arch: str | None = None,
     gpu: int | None = None,
     route: Route | None = None,
-    timeout: float = DEFAULT_TIMEOUT,
+    timeout: float | None = None,
     name: str = "<source>",
+    cluster: Shape | None = None,
+    races: bool = True,
+    strict: bool = False,
+    debugger: Debugger | None = None,
+    progress: Progress | None = None,
 ) -> Run:
     """Launch a kernel from source text, a file's bytes or a path, and wait for it.
 
-    Arrays are updated in place, and left as they were on any error.
+    Arrays are updated in place, and left as they were on any error. The emulator looks for
+    races unless `races` is false, and `strict` makes them errors. `strict` and `debugger` choose
+    the emulator.
     """
-    if not 0 < timeout <= MAX_TIMEOUT:
+    if strict or debugger:
+        if backend == "gpu" or gpu is not None:
+            raise SassError("the search for races and the debugger need the emulator, not a GPU")
+        backend = "cpu" if backend == "auto" else backend
+    if timeout is not None and not 0 < timeout <= MAX_TIMEOUT:
         raise SassError(f"a time-out of {timeout:g} s is outside 0 to {MAX_TIMEOUT:g}")
     device, why_no_gpu = _choose_device(backend, gpu)
-    cubins, types = _cubins(program, name, arch, device.arch if device else DEFAULT_ARCH)
+    if isinstance(program, Path):
+        program, name = read_bytes(program), str(program)
+    cubins, built = _cubins(program, name, arch, device.arch if device else DEFAULT_ARCH)
     cubin = _choose_cubin(cubins, kernel, device)
     if device and device.arch not in cubin.target.runs_on:
         why_no_gpu = f"the code is for {cubin.target.name}, and {device.name} is {device.arch}"
@@ -77,16 +101,21 @@ def run(
             raise MissingToolError(why_no_gpu)
         device = None
     function = cubin.kernel(kernel)
-    packed = Arguments(function, types.get(function.name, ()), arguments)
+    declared = built.parameters.get(function.name, ()) if built else ()
+    packed = Arguments(function, [parameter.type for parameter in declared], arguments)
     shape = dimensions("grid", grid, GRID_LIMIT), dimensions("block", block, BLOCK_LIMIT)
-    launch = _Launch(cubin.data, function.name, packed.values, *shape, shared_bytes, timeout)
+    clusters = None if cluster is None else dimensions("cluster", cluster, GRID_LIMIT)
+    launch = _Launch(
+        cubin.data, function.name, packed.values, *shape, clusters, shared_bytes, timeout
+    )
     if device:
-        results, used_route, seconds = _worker.call(
-            _launch_on_gpu, launch, device.index, route, timeout=timeout + _SET_UP_SECONDS
-        )
-        done = Run(function.name, cubin.target.name, "gpu", device.name, used_route, seconds)
+        patience = (timeout or DEFAULT_TIMEOUT) + _SET_UP_SECONDS
+        results, done = _worker.call(_launch_on_gpu, launch, device.index, route, timeout=patience)
     else:
-        results, done = launch.arguments, _launch_on_emulator(launch, cubin.target, why_no_gpu)
+        source = source_of(built, function.name, name) if built else None
+        options = {"races": races, "strict": strict, "debugger": debugger, "progress": progress}
+        done = _launch_on_emulator(launch, cubin.target, source=source, **options)
+        results, done = launch.arguments, done._replace(why_no_gpu=why_no_gpu)
     packed.write_back(results)
     return done
 
@@ -103,22 +132,19 @@ def _choose_device(backend: Backend, index: int | None) -> tuple[Device | None, 
 
 
 def _cubins(
-    program: str | bytes | Path, name: str, arch: str | None, default: str
-) -> tuple[list[Cubin], Mapping[str, Sequence[str]]]:
-    """The cubins, and the types of each kernel's parameters where a source declares them."""
-    if isinstance(program, Path):
-        program, name = read_bytes(program), str(program)
+    program: str | bytes, name: str, arch: str | None, default: str
+) -> "tuple[list[Cubin], Program | None]":
+    """The cubins, and what the assembler knows of them if they come from a source."""
     if isinstance(program, bytes) and is_binary(program):
         cubins = [image.cubin for image in load(program, name, arch) if image.cubin]
         if not cubins:
             raise SassError(f"{name} holds bare words, which declare no parameters or registers")
-        return cubins, {}
+        return cubins, None
     from sass121.asm import build
 
     source = program if isinstance(program, str) else decode_text(program)
     built = build(source, arch, name=name, default_arch=default)
-    types = {name: [p.type for p in declared] for name, declared in built.parameters.items()}
-    return [read_cubin(built.cubin)], types
+    return [read_cubin(built.cubin)], built
 
 
 def _choose_cubin(cubins: list[Cubin], kernel: str | None, device: Device | None) -> Cubin:
@@ -132,18 +158,19 @@ def _choose_cubin(cubins: list[Cubin], kernel: str | None, device: Device | None
     return (runnable or having)[0]
 
 
-def _launch_on_emulator(launch: _Launch, target: Target, why_no_gpu: str | None) -> Run:
-    from sass121 import emulator
+def _launch_on_emulator(launch: _Launch, target: Target, **options: Any) -> Run:
     from sass121.fp.fitted import current_model
 
-    units = emulator.launch(
+    units, findings, printed = emulate(
         launch.cubin,
         *launch.arguments,
         grid=launch.grid,
         block=launch.block,
         kernel=launch.kernel,
         shared_bytes=launch.shared_bytes,
+        cluster=launch.cluster,
         timeout=launch.timeout,
+        **options,
     )
     fitted = sorted(units.difference(current_model().reported))
     return Run(
@@ -154,26 +181,46 @@ def _launch_on_emulator(launch: _Launch, target: Target, why_no_gpu: str | None)
         fitted_units=tuple(fitted),
         fitted_on=current_model().origin if fitted else None,
         reported_units=tuple(sorted(units.difference(fitted))),
-        why_no_gpu=why_no_gpu,
+        findings=findings,
+        printed=printed,
     )
 
 
-def _launch_on_gpu(
-    launch: _Launch, index: int, route: Route | None
-) -> tuple[list[Value], str, float]:
+def _launch_on_gpu(launch: _Launch, index: int, route: Route | None) -> tuple[list[Value], Run]:
     """Runs in the child process."""
     device = open_device(index)
     module = load_assembled(device, launch.cubin, route)
     kernel = module.kernel(launch.kernel)
+    for axis, size in zip(("WIDTH", "HEIGHT", "DEPTH"), launch.cluster or (), strict=False):
+        key = bindings().CUfunction_attribute[f"CU_FUNC_ATTRIBUTE_REQUIRED_CLUSTER_{axis}"]
+        device.call("cuFuncSetAttribute", kernel.handle, key, size)
     arrays = {id(array): array for array in arrays_in(launch.arguments)}
     buffers = {key: device.upload(array) for key, array in arrays.items()}
-    values: list[Buffer | bytes] = [
-        a if isinstance(a, bytes) else buffers[id(a)] for a in launch.arguments
-    ]
-    seconds = device.time(
-        lambda: kernel.launch(launch.grid, launch.block, *values, shared_bytes=launch.shared_bytes),
-        launch.timeout,
-    )
+
+    def on_device(value: Value) -> Buffer | bytes:
+        if isinstance(value, TensorMap):
+            return encode_tensor_map(device, value.tiling(buffers[id(value.array)].address))
+        if isinstance(value, Packed):
+            return value.with_addresses(lambda array: buffers[id(array)].address)
+        return value if isinstance(value, bytes) else buffers[id(value)]
+
+    values = [on_device(value) for value in launch.arguments]
+    with captured_output() as printed:
+        seconds = device.time(
+            lambda: kernel.launch(
+                launch.grid, launch.block, *values, shared_bytes=launch.shared_bytes
+            ),
+            launch.timeout or DEFAULT_TIMEOUT,
+        )
+        device.call("cuStreamSynchronize", 0)  # which is when the driver prints
     for key, array in arrays.items():
         array[...] = buffers[key].read(array.dtype).reshape(array.shape)
-    return launch.arguments, module.route, seconds
+    done = Run(
+        launch.kernel,
+        read_cubin(launch.cubin).target.name,
+        "gpu",
+        device.name,
+        module.route,
+        seconds,
+    )
+    return launch.arguments, done._replace(printed=printed.decode(errors="replace"))

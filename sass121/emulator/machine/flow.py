@@ -3,12 +3,13 @@
 import numpy as np
 
 from sass121.bits import WORD_BYTES
+from sass121.emulator.machine.system import call_system
 from sass121.emulator.memory import Array
 from sass121.emulator.operation import Operation
 from sass121.emulator.registers import Fault
-from sass121.emulator.warps import BARRIERS, BLOCK_BARRIER, EXITED, WARP_SYNC, ballot
+from sass121.emulator.warps import BARRIERS, BLOCK_BARRIER, EXITED, WARP_SYNC, ballot, leaders_of
 from sass121.emulator.wave import COLLECTIVE, COUNTS_VETOES, FLOW, VOTE, VOTE_COUNT, Wave
-from sass121.fp.lanes import I64, U32, constant, where
+from sass121.fp.lanes import I64, U32, U64, constant, where
 
 CONVERGENCE_HINTS = ("RECONVERGENT", "RELIABLE")
 
@@ -44,13 +45,36 @@ def branch(op: Operation, wave: Wave) -> None:
 
 @FLOW.of("BRX", "BRXU", "CALL", "RET")
 def jump(op: Operation, wave: Wave) -> None:
-    """To a relative target, plus any register. The code keeps its own return addresses."""
-    if op.instruction.mnemonic in ("CALL", "RET"):
-        op.one_of("REL")
-        op.ignore("NOINC", "NODEC")  # the depth of calls is counted only for debuggers
+    """To a target, plus any register. The code keeps its own return addresses."""
+    op.ignore("REL", "ABS", "NOINC", "NODEC")  # the depth of calls is counted only for debuggers
     offset = wave.full(op.bits(64)).view(I64) if op.sources[0].kind == "register" else 0
-    base = op.target() if op.sources[0].kind == "target" else _next(op) + op.immediate()
-    wave.warps.jump(_taking(op, wave), base + offset)
+    traits, threads = op.instruction.flow_traits, _taking(op, wave)
+    if op.sources and op.sources[0].kind == "target":
+        base = op.target()
+    else:
+        base = op.immediate() + (0 if "absolute" in traits else _next(op))
+    if "call" in traits:
+        threads = call_system(op, wave, threads, wave.full(base + offset))
+    wave.warps.jump(threads, base + offset)
+
+
+@COLLECTIVE.of("LEPC")
+def load_code_address(op: Operation, wave: Wave) -> None:
+    op.write(constant(op.target() % 2**64 if op.sources else op.instruction.address, U64))
+
+
+@COLLECTIVE.of("RPCMOV")
+def move_return_address(op: Operation, wave: Wave) -> None:
+    """ptxas uses its halves as spare registers."""
+    op.one_of("32")
+    half = next((operand for operand in op.sources if operand.kind == "name"), None)
+    if half is None:
+        raise op.refusal()
+    op.sources.remove(half)
+    if op.results:
+        op.write(wave.read((half.name, 0)))
+    else:
+        wave.write((half.name, 0), op.bits(), wave.mask)
 
 
 @FLOW.of("EXIT")
@@ -69,6 +93,7 @@ def trap(op: Operation, wave: Wave) -> None:
 @FLOW.of("YIELD", "NANOSLEEP")
 def give_way(op: Operation, wave: Wave) -> None:
     """A convergence barrier stops waiting for threads that yield, which lets a spin lock work."""
+    op.ignore("SYNCS", "RAND", "WARP")
     op.sources.clear()  # how long to sleep
     threads, states = _taking(op, wave), wave.warps.state
     for number in np.unique(states[states < BARRIERS]).tolist():
@@ -140,10 +165,13 @@ def synchronise_block(op: Operation, wave: Wave) -> None:
         counts_vetoes = op.one_of("AND", "OR", "POPC") == "AND"
         wave.write(VOTE, (op.predicate() ^ counts_vetoes).astype(U32), wave.mask)
         wave.write(COUNTS_VETOES, constant(counts_vetoes, U32), wave.mask)
-    leaders = wave.mask & (wave.mask.cumsum(axis=1) == 1)
-    places = number[leaders], (wave.block_number - wave.block_number[0, 0])[leaders]
+    leaders = leaders_of(wave.mask)
+    places = number[leaders], wave.full(wave.block_index)[leaders]
     warps.expected[places] = expected[leaders]
     if kind == "ARV":
+        if wave.watch:
+            for barrier in np.unique(places[0]).tolist():
+                wave.watch.clocks.arrive(wave.mask & (number == barrier), barrier)
         warps.arrive(*places)
     else:
         _wait(op, wave, wave.mask, BLOCK_BARRIER + number)

@@ -6,7 +6,7 @@ layouts are those of the PTX manual's figures and of CUTLASS's `copy_traits_sm10
 
 import numpy as np
 
-from sass121.emulator.machine.accesses import load_all, next_address, reach
+from sass121.emulator.machine.accesses import load_all, next_address, reach, store_at
 from sass121.emulator.machine.fragments import (
     bit_fields,
     read_registers,
@@ -17,7 +17,7 @@ from sass121.emulator.machine.warp import LANE
 from sass121.emulator.memory import Array, refuse_where
 from sass121.emulator.operation import Operation
 from sass121.emulator.warps import WARP_SIZE
-from sass121.emulator.wave import COLLECTIVE, Wave, store_words
+from sass121.emulator.wave import COLLECTIVE, Wave
 from sass121.fp.lanes import U8, U32
 
 _ROW_BYTES = 16
@@ -82,7 +82,9 @@ def load_tiles(op: Operation, wave: Wave) -> None:
     count = height * op.choice(_TILE_COUNTS, 1)
     if count > WARP_SIZE:
         raise op.refusal()
+    wave.meet(wave.mask)
     rows = _load_rows(op, wave, count, width)
+    wave.meet(wave.mask)
     if shape.startswith("MT"):
         rows = _transposed(rows, height, max(width, 8))
     write_registers(op, wave, _as_registers(rows))
@@ -99,5 +101,7 @@ def store_tiles(op: Operation, wave: Wave) -> None:
         values = np.ascontiguousarray(rows).view(U8).reshape(-1, 8, 4, 2, 2)
         rows = np.ascontiguousarray(values.transpose(0, 2, 4, 3, 1)).reshape(-1, 16).view(U32)
     threads = wave.mask & (8 * count > LANE)
-    for space, _, places in reach(op, wave, addresses, _ROW_BYTES, threads):
-        store_words(space, places, _ROW_BYTES, [*rows.reshape(-1, 4).T])
+    wave.meet(wave.mask)
+    for space, chosen, places in reach(op, wave, addresses, _ROW_BYTES, threads):
+        store_at(op, wave, space, chosen, places, _ROW_BYTES, [*rows.reshape(-1, 4).T])
+    wave.meet(wave.mask)

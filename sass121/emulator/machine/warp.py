@@ -3,7 +3,7 @@
 import numpy as np
 
 from sass121.emulator.operation import Operation
-from sass121.emulator.warps import WARP_SIZE, ballot, first_of
+from sass121.emulator.warps import WARP_SIZE, ballot, first_of, leaders_of
 from sass121.emulator.wave import COLLECTIVE, Wave
 from sass121.fp.lanes import I32, U32
 
@@ -20,6 +20,7 @@ _REDUCTIONS: dict[str, np.ufunc] = {
 
 @COLLECTIVE.of("SHFL")
 def shuffle(op: Operation, wave: Wave) -> None:
+    wave.meet(wave.mask)
     mode, values = op.one_of("IDX", "UP", "DOWN", "BFLY"), wave.full(op.bits())
     index, limits = np.asarray(op.bits() & 31).view(I32), np.asarray(op.bits()).view(I32)
     segment = limits >> 8 & 31
@@ -39,6 +40,7 @@ def shuffle(op: Operation, wave: Wave) -> None:
 
 @COLLECTIVE.of("VOTE", "VOTEU")
 def vote(op: Operation, wave: Wave) -> None:
+    wave.meet(wave.mask)
     ayes, voters = ballot(wave.mask & wave.full(op.predicate())), ballot(wave.mask)
     outcomes = {"ANY": ayes != 0, "ALL": ayes == voters, "EQ": (ayes == 0) | (ayes == voters)}
     op.write_predicate(op.choice(outcomes))
@@ -48,6 +50,7 @@ def vote(op: Operation, wave: Wave) -> None:
 
 @COLLECTIVE.of("MATCH")
 def match(op: Operation, wave: Wave) -> None:
+    wave.meet(wave.mask)
     values = wave.full(op.bits(64 if op.flag("U64") else 32))
     is_equal = (values[:, :, None] == values[:, None, :]) & wave.mask[:, None, :]
     peers = ballot(is_equal.reshape(-1, WARP_SIZE)).reshape(wave.shape)
@@ -58,6 +61,7 @@ def match(op: Operation, wave: Wave) -> None:
 
 @COLLECTIVE.of("REDUX")
 def reduce(op: Operation, wave: Wave) -> None:
+    wave.meet(wave.mask)
     ufunc, dtype = op.choice(_REDUCTIONS, np.bitwise_and), I32 if op.flag("S32") else U32
     values = wave.full(op.bits().view(dtype))
     is_idempotent = ufunc not in (np.add, np.bitwise_xor)
@@ -71,3 +75,14 @@ def to_uniform(op: Operation, wave: Wave) -> None:
     first = first_of(values, wave.mask)
     op.write(first)
     op.write_predicate(values != first)
+
+
+@COLLECTIVE.of("ELECT")
+def elect(op: Operation, wave: Wave) -> None:
+    """The lowest of the candidates, which a predicate or a mask gives."""
+    op.ignore("IGNOREKILL")
+    is_candidate = op.bits() >> LANE.astype(U32) & 1 == 1 if op.sources else op.predicate()
+    leaders = leaders_of(np.asarray(wave.mask & is_candidate))
+    wave.meet(wave.mask)
+    op.write_predicate(leaders)
+    op.write(leaders.argmax(axis=1, keepdims=True).astype(U32))

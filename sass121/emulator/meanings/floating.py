@@ -111,8 +111,8 @@ def compare_double(op: Operation) -> None:
     if not extreme:
         return set_predicates(op, comparison(op, DOUBLE)(a, b))
     # The first result says whether to pick a, and the second that both are NaNs.
-    is_first = _is_first(a, b, DOUBLE, extreme == "MIN")
-    op.write_predicate(op.choice(COMBINATIONS)(is_first, op.predicate()))
+    picks_a = is_first(a, b, DOUBLE, extreme == "MIN")
+    op.write_predicate(op.choice(COMBINATIONS)(picks_a, op.predicate()))
     op.write_predicate(DOUBLE.is_nan(a) & DOUBLE.is_nan(b))
 
 
@@ -129,7 +129,7 @@ def select(op: Operation) -> None:
     op.write(where(op.predicate(), a, b))
 
 
-def _is_first(a: Lanes, b: Lanes, format: Format, wants_least: Lanes | bool) -> Lanes:
+def is_first(a: Lanes, b: Lanes, format: Format, wants_least: Lanes | bool) -> Lanes:
     """Whether a is the one to pick: -0 is below +0, and a NaN loses."""
     is_least = (a == b) | (a < b) ^ format.is_negative(a | b)
     return ~format.is_nan(a) & (format.is_nan(b) | (is_least == wants_least))
@@ -140,7 +140,7 @@ def extremes(op: Operation, format: Format, read: Callable[[], list[Lanes]]) -> 
     flush, wants_least, nan_wins = flusher(op, format), op.predicate(), op.flag("NAN")
     unsigned = [operand._replace(negated=False, absolute=False) for operand in op.sources]
     pairs = list(zip(map(flush, read()), map(flush, read()), strict=True))
-    picks = [where(_is_first(a, b, format, wants_least), a, b) for a, b in pairs]
+    picks = [where(is_first(a, b, format, wants_least), a, b) for a, b in pairs]
     if op.flag("XORSIGN"):  # of the signs that the registers hold
         op.sources += unsigned
         signs = [(a ^ b) & format.sign for a, b in zip(read(), read(), strict=True)]

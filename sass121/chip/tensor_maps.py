@@ -1,0 +1,26 @@
+"""Tensor maps as the driver makes them. A GPU gets these, since only Hopper's bytes are checked."""
+
+import ctypes
+
+from sass121.chip.device import Device
+from sass121.chip.driver import bindings
+from sass121.emulator.tensor_map import MAP_BYTES, SWIZZLES, Tiling
+
+
+def encode_tensor_map(device: Device, tiling: Tiling) -> bytes:
+    cuda = bindings()
+    made = device.call(
+        "cuTensorMapEncodeTiled",
+        cuda.CUtensorMapDataType[f"CU_TENSOR_MAP_DATA_TYPE_{tiling.element.driver_name}"],
+        len(tiling.shape),
+        tiling.address,
+        [cuda.cuuint64_t(size) for size in tiling.shape],
+        [cuda.cuuint64_t(stride) for stride in tiling.strides or (0,)],
+        [cuda.cuuint32_t(size) for size in tiling.box],
+        [cuda.cuuint32_t(step) for step in tiling.steps],
+        cuda.CUtensorMapInterleave(0),
+        cuda.CUtensorMapSwizzle(SWIZZLES.index(tiling.swizzle)),
+        cuda.CUtensorMapL2promotion(0),
+        cuda.CUtensorMapFloatOOBfill(int(tiling.fills_nan)),
+    )
+    return ctypes.string_at(made.getPtr(), MAP_BYTES)

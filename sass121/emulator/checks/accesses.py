@@ -1,0 +1,83 @@
+"""Which loads and stores take part in synchronisation, and so do not race with their like."""
+
+from itertools import takewhile
+
+from sass121.bits import WORD_BYTES
+from sass121.codec import Instruction
+from sass121.codec.instruction import Operand
+from sass121.emulator.checks.shadow import STRONG_READ, Access
+from sass121.emulator.linking import Image
+
+_REACH = 32 * WORD_BYTES  # of the idioms below
+_BLOCK_SCOPES = {"CTA", "SM"}
+
+
+def scope_of(instruction: Instruction) -> str:
+    return "block" if _BLOCK_SCOPES.intersection(instruction.modifiers) else "grid"
+
+
+def classify(image: Image, instruction: Instruction, access: Access) -> Access:
+    """LDS and STS have no modifier for it, so their idioms are recognised."""
+    if access.verb == "updates" or {"STRONG", "MMIO"}.intersection(instruction.modifiers):
+        return access._replace(scope=scope_of(instruction))  # type: ignore[arg-type]
+    if access.writes:
+        is_release = instruction.mnemonic == "STS" and _follows_fence(image, instruction)
+        return access._replace(scope="grid") if is_release else access
+    is_poll = instruction.mnemonic == "LDS" and _polls(image, instruction)
+    return STRONG_READ if is_poll or _starts_swap_loop(image, instruction) else access
+
+
+def _address(instruction: Instruction) -> Operand | None:
+    return next((operand for operand in instruction.operands if operand.kind == "address"), None)
+
+
+def _names(instruction: Instruction, written: bool) -> set[tuple[str, int]]:
+    chosen = (r for r in instruction.registers if (r.is_written if written else r.is_read))
+    return {(r.file, r.number + n) for r in chosen for n in range(r.span)}
+
+
+def _following(image: Image, instruction: Instruction) -> list[Instruction]:
+    start = instruction.address + WORD_BYTES
+    code = image.instructions(range(start, start + _REACH, WORD_BYTES))
+    return list(takewhile(lambda other: other.mnemonic != "BAR", code))
+
+
+def _starts_swap_loop(image: Image, load: Instruction) -> bool:
+    """The first guess of a compare-and-swap, which is harmless if it is stale."""
+    guess, address = _names(load, written=True), _address(load)
+    for other in _following(image, load):
+        uses_guess = bool(guess & _names(other, written=False))
+        if {"CAS", "CAST"}.intersection(other.modifiers):
+            target = _address(other)
+            assert address and target
+            is_same = (address.registers[-1:], address.value) == (
+                target.registers[-1:],
+                target.value,
+            )
+            return is_same or uses_guess
+        if uses_guess and "move" in other.flow_traits:
+            guess |= _names(other, written=True)
+    return False
+
+
+def _polls(image: Image, load: Instruction) -> bool:
+    """A load in a short loop that has no other access and does not change its address."""
+    after = _following(image, load)
+    ends = (n for n, other in enumerate(after) if "jump" in other.flow_traits)
+    end = next((n for n in ends if (after[n].target or 0) <= load.address), None)
+    start = None if end is None else after[end].target
+    if end is None or start is None or load.address - start > _REACH:
+        return False
+    loop = [*image.instructions(range(start, load.address, WORD_BYTES)), *after[:end]]
+    pointer = _names(load, written=False)
+    return not any(_address(other) or pointer & _names(other, written=True) for other in loop)
+
+
+def _follows_fence(image: Image, store: Instruction) -> bool:
+    before = range(store.address - WORD_BYTES, store.address - _REACH, -WORD_BYTES)
+    for other in image.instructions(before):
+        if other.mnemonic == "MEMBAR":
+            return True
+        if other.mnemonic in ("BAR", "FENCE", "STS"):
+            break
+    return False

@@ -1,0 +1,183 @@
+"""Tensor maps: the 128 bytes that tell the copy engine how a tensor lies in global memory.
+
+NVIDIA calls the bytes opaque. Their layout here is the one that ptxas edits for
+`tensormap.replace`, which is the same for both targets, so a kernel may also build its own.
+"""
+
+import math
+import struct
+from collections.abc import Sequence
+from dataclasses import dataclass
+from functools import cached_property
+from typing import NamedTuple
+
+import numpy as np
+
+from sass121.emulator.memory import Array
+from sass121.emulator.operation import unmodelled
+from sass121.errors import SassError
+
+MAP_BYTES = 128
+SWIZZLES = (0, 32, 64, 128)
+UNIT = 16  # the bytes that copies align to, and that a swizzle moves together
+
+_LAYOUT = struct.Struct("<QI4II5I3s5BII")
+_MAX_RANK, _MAX_BOX, _MAX_STEP = 5, 256, 8
+_TYPE_SHIFT, _SWIZZLE_SHIFT = 7, 13
+_INTERLEAVED, _FILLS_NAN, _ROUNDS, _WIDE_SWIZZLE = 3 << 11, 1 << 15, 1 << 16, 3 << 19 | 1 << 22
+
+
+class Element(NamedTuple):
+    code: int  # in a map
+    size: int
+    driver_name: str
+
+    @property
+    def is_float(self) -> bool:
+        return "FLOAT" in self.driver_name
+
+
+ELEMENTS = {
+    "u8": Element(0, 1, "UINT8"),
+    "u16": Element(1, 2, "UINT16"),
+    "u32": Element(2, 4, "UINT32"),
+    "s32": Element(3, 4, "INT32"),
+    "u64": Element(4, 8, "UINT64"),
+    "s64": Element(5, 8, "INT64"),
+    "f16": Element(6, 2, "FLOAT16"),
+    "f32": Element(7, 4, "FLOAT32"),
+    "f32.ftz": Element(8, 4, "FLOAT32_FTZ"),
+    "f64": Element(9, 8, "FLOAT64"),
+    "bf16": Element(10, 2, "BFLOAT16"),
+    "tf32": Element(7 | _ROUNDS >> _TYPE_SHIFT, 4, "TFLOAT32"),
+    "tf32.ftz": Element(8 | _ROUNDS >> _TYPE_SHIFT, 4, "TFLOAT32_FTZ"),
+}
+_BY_DTYPE = {"int32": "s32", "int64": "s64", "bfloat16": "bf16"} | {
+    f"float{bits}": f"f{bits}" for bits in (16, 32, 64)
+}
+
+
+@dataclass(frozen=True)
+class Tiling:
+    """What a map says. Axes run from the innermost outward, as in a copy's coordinates."""
+
+    address: int
+    type: str
+    shape: tuple[int, ...]
+    strides: tuple[int, ...]  # in bytes, of every axis but the innermost
+    box: tuple[int, ...]
+    steps: tuple[int, ...]
+    swizzle: int
+    fills_nan: bool
+
+    @property
+    def element(self) -> Element:
+        return ELEMENTS[self.type]
+
+    @cached_property
+    def counts(self) -> tuple[int, ...]:
+        """The elements that a copy moves along each axis. The innermost step is ignored."""
+        steps = (1, *self.steps[1:])
+        return tuple(-(-size // step) for size, step in zip(self.box, steps, strict=True))
+
+    def problem(self) -> str | None:
+        """The first of the driver's rules that it breaks."""
+        rank, row = len(self.shape), self.box[0] * self.element.size
+        for holds, rule in (
+            (1 <= rank <= _MAX_RANK, f"the tensor must have 1 to {_MAX_RANK} axes"),
+            (len(self.box) == len(self.steps) == rank, "the box and steps need a size an axis"),
+            (all(1 <= size <= 2**32 for size in self.shape), "an axis must have 1 to 2^32 items"),
+            (all(1 <= size <= _MAX_BOX for size in self.box), "a box's sizes must be 1 to 256"),
+            (all(1 <= step <= _MAX_STEP for step in self.steps), "steps must be 1 to 8"),
+            (self.address % UNIT == 0, "the tensor must start at a multiple of 16 bytes"),
+            (not any(s % UNIT for s in self.strides), "rows must be a multiple of 16 bytes apart"),
+            (row % UNIT == 0, f"the box's rows have {row} bytes, which is no multiple of 16"),
+            (self.swizzle in SWIZZLES, "the swizzle must be 0, 32, 64 or 128 bytes"),
+            (row <= (self.swizzle or row), f"the box's rows of {row} bytes exceed the swizzle"),
+            (self.element.is_float or not self.fills_nan, "only floats can be filled with NaN"),
+        ):
+            if not holds:
+                return rule
+        return None
+
+    def to_bytes(self) -> bytes:
+        def padded(values: Sequence[int], count: int) -> list[int]:
+            return [*values, *[0] * count][:count]
+
+        flags = len(self.shape) - 1 << 4 | self.element.code << _TYPE_SHIFT
+        flags |= SWIZZLES.index(self.swizzle) << _SWIZZLE_SHIFT | self.fills_nan * _FILLS_NAN
+        strides = padded([stride // UNIT for stride in self.strides], _MAX_RANK - 1)
+        return _LAYOUT.pack(
+            self.address,
+            flags,
+            *(stride % 2**32 for stride in strides),
+            sum(stride >> 32 << 4 * axis for axis, stride in enumerate(strides)),
+            *padded([size - 1 for size in self.shape], _MAX_RANK),
+            sum(step - 1 << 3 * axis for axis, step in enumerate(self.steps)).to_bytes(3, "little"),
+            *padded([size - 1 for size in self.box], _MAX_RANK),
+            0,
+            math.prod(self.counts) * self.element.size,
+        ).ljust(MAP_BYTES, b"\0")
+
+    @classmethod
+    def from_bytes(cls, data: bytes) -> "Tiling":
+        address, flags, *fields = _LAYOUT.unpack_from(data)
+        axes, steps = (
+            range(min((flags >> 4 & 7) + 1, _MAX_RANK)),
+            int.from_bytes(fields[10], "little"),
+        )
+        code = (flags & (0xF << _TYPE_SHIFT | _ROUNDS)) >> _TYPE_SHIFT
+        types = [name for name, element in ELEMENTS.items() if element.code == code]
+        if flags & 0xF or flags & (_INTERLEAVED | _WIDE_SWIZZLE) or not types:
+            raise unmodelled("a tensor map that is im2col, interleaved, packed or corrupt")
+        return cls(
+            address,
+            types[0],
+            tuple(fields[5 + n] + 1 for n in axes),
+            tuple((fields[n] | (fields[4] >> 4 * n & 0xF) << 32) * UNIT for n in axes[:-1]),
+            tuple(fields[11 + n] + 1 for n in axes),
+            tuple((steps >> 3 * n & 7) + 1 for n in axes),
+            SWIZZLES[flags >> _SWIZZLE_SHIFT & 3],
+            bool(flags & _FILLS_NAN),
+        )
+
+
+@dataclass(frozen=True, eq=False)
+class TensorMap:
+    """A kernel's `CUtensorMap` parameter, for boxes of an array. Axes are in NumPy's order.
+
+    `shape` is the part of the array that is in bounds, for rows with padding. `steps` takes every
+    n-th element. `type` is for `tf32`, `tf32.ftz` and `f32.ftz`; otherwise the array gives it.
+    """
+
+    array: Array
+    box: Sequence[int]
+    swizzle: int = 0
+    shape: Sequence[int] | None = None
+    steps: Sequence[int] | None = None
+    fills_nan: bool = False
+    type: str | None = None
+
+    def __post_init__(self) -> None:
+        self.tiling(0)
+
+    def tiling(self, address: int) -> Tiling:
+        """For a contiguous copy of the array at this address."""
+        array = self.array
+        if not isinstance(array, np.ndarray) or not array.ndim or not len(self.box):
+            raise SassError("a tensor map takes a NumPy array and a box, of one to five axes")
+        type = self.type or _BY_DTYPE.get(array.dtype.name, f"u{8 * array.itemsize}")
+        if type not in ELEMENTS or ELEMENTS[type].size != array.itemsize:
+            raise SassError(f"a tensor map cannot hold {array.dtype} as {type}")
+        shape = array.shape if self.shape is None else self.shape
+        if len(shape) != array.ndim or any(np.greater(shape, array.shape)):
+            raise SassError(f"a tensor of shape {shape} does not fit an array of {array.shape}")
+        strides = np.cumprod(array.shape[:0:-1], dtype=int) * array.itemsize
+        steps = [1] * len(self.box) if self.steps is None else self.steps
+        shape, box, steps = (tuple(map(int, sizes))[::-1] for sizes in (shape, self.box, steps))
+        tiling = Tiling(
+            address, type, shape, tuple(strides.tolist()), box, steps, self.swizzle, self.fills_nan
+        )
+        if problem := tiling.problem():
+            raise SassError(f"no such tensor map: {problem}")
+        return tiling

@@ -1,0 +1,31 @@
+"""A kernel's lines, labels and names, from its source or from its cubin's line table."""
+
+import re
+from collections import defaultdict
+from typing import TYPE_CHECKING
+
+from sass121.bits import WORD_BYTES
+from sass121.emulator.source import NamedRegister, Source, SourceLine
+
+if TYPE_CHECKING:
+    from sass121.asm import Program
+
+_LOCAL_MARK = re.compile(r"\$\d+$")  # on a label of a macro or a block
+
+
+def source_of(program: "Program", kernel: str, file: str) -> Source:
+    lines = {
+        WORD_BYTES * index: SourceLine(line.file, line.number, line.original.strip())
+        for index, line in enumerate(program.positions.get(kernel, ()))
+    }
+    labels = defaultdict(list)
+    for label, address in program.labels.get(kernel, {}).items():
+        labels[_LOCAL_MARK.sub("", label)].append(address)
+    registers = [
+        NamedRegister(
+            *named[:4], range(WORD_BYTES * named.indices.start, WORD_BYTES * named.indices.stop)
+        )
+        for named in program.names.get(kernel, ())
+    ]
+    parameters = [declared.name for declared in program.parameters.get(kernel, ())]
+    return Source(lines, dict(labels), registers, parameters, file)
