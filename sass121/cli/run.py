@@ -9,6 +9,7 @@ from sass121.cli.common import (
     arch_option,
     backend_option,
     check_writable,
+    defines_option,
     input_name,
     isa_option,
     json_option,
@@ -18,7 +19,7 @@ from sass121.cli.common import (
     write_output,
 )
 from sass121.cli.fit import model_option
-from sass121.cli.run_debugging import ProgressLine, Session, debugging_options, optional_shape
+from sass121.cli.run_debugging import ProgressLine, Session, debugging_options
 from sass121.files import allow_replacing, read_bytes
 
 if TYPE_CHECKING:
@@ -35,7 +36,7 @@ FORMAT_VERSION = 1
 @click.option("-k", "--kernel", metavar="NAME", help="The kernel, where FILE has several.")
 @click.option("--grid", default="1", callback=read_shape, metavar="X[,Y,Z]", help="Blocks [1].")
 @click.option("--block", default="32", callback=read_shape, metavar="X[,Y,Z]", help="Threads [32].")
-@click.option("--cluster", callback=optional_shape, metavar="X[,Y,Z]", help="Blocks in a cluster.")
+@click.option("--cluster", callback=read_shape, metavar="X[,Y,Z]", help="Blocks in a cluster.")
 @click.option(
     "--shared",
     "shared_bytes",
@@ -63,6 +64,7 @@ FORMAT_VERSION = 1
 )
 @debugging_options
 @arch_option(None)
+@defines_option
 @isa_option
 @model_option
 @json_option

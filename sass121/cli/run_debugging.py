@@ -24,12 +24,8 @@ quit, q              end the run
 Anything else is shown, as by --show."""
 
 
-def optional_shape(context: Any, option: Any, text: str | None) -> tuple[int, ...] | None:
-    return None if text is None else read_shape(context, option, text)
-
-
 def debugging_options(command: Callable[..., Any]) -> Callable[..., Any]:
-    shape: dict[str, Any] = {"callback": optional_shape, "metavar": "X[,Y,Z]"}
+    shape: dict[str, Any] = {"callback": read_shape, "metavar": "X[,Y,Z]"}
     for option in (
         click.option(
             "--interactive", "-i", is_flag=True, help="Prompt at each break, and at a fault."
@@ -120,7 +116,7 @@ class Session:
                     case ["break" | "b", where]:
                         self.debugger.add_break(where.strip())
                     case ["thread", position]:
-                        state = state.of(optional_shape(None, None, position) or 0)
+                        state = state.of(read_shape(None, None, position) or 0)
                     case ["registers" | "r"]:
                         self._show_registers(state)
                     case ["help" | "h" | "?"]:

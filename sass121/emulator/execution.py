@@ -66,7 +66,7 @@ def _idle_wave(grid: Grid) -> Wave:
 
 
 def refusal(grid: Grid, instruction: Instruction, wave: Wave | None = None) -> Unmodelled | None:
-    """A thread's fault may come from a modifier that is not modelled, which is the better reason."""
+    """A thread's fault may come from a modifier that is not modelled: a better reason."""
     try:
         execute(wave or _idle_wave(grid), instruction)
     except Fault as fault:

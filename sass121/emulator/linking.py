@@ -112,7 +112,7 @@ class Image:
         return set(map(get_codec(self.target.name).mnemonic_of, set(self._words)))
 
     def describe(self, address: int) -> str:
-        """The source line, the function and the text of an instruction, as far as they are known."""
+        """The source line, the function and the text of an instruction, as far as known."""
         start = max((start for start in self.functions if start <= address), default=0)
         line, instruction = self.source.lines.get(address), self._instructions.get(address)
         place = f"{self.functions[start].name} at {address - start:#x}"

@@ -113,7 +113,7 @@ class Mbarriers:
         self._queues[place].append(_Completion(transfer, arrivals, time))
 
     def poll(self, place: int, parity: int) -> int:
-        """For a thread that waits for the phase of this parity. Gives the parity of the open one."""
+        """A thread waits for the phase of this parity. Gives the parity of the open one."""
         queue = self._queues.get(place)
         while queue and queue[0].is_overdue and self.phase(place).parity == parity:
             self._complete(place, queue.popleft())

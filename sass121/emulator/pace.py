@@ -16,7 +16,7 @@ _GRACE = 1.1  # of the time-out, so that a loop is stopped at its branch and nam
 
 
 class Pace:
-    """With no time-out, each wave has its own, so that a large grid may take as long as it needs."""
+    """With no time-out, each wave has its own, so that a large grid can run to its end."""
 
     def __init__(self, timeout: float | None, progress: Progress | None) -> None:
         self._timeout, self._is_per_wave = timeout or WAVE_TIMEOUT, timeout is None

@@ -86,8 +86,8 @@ def _float(value: float, kind: str, flags: str, width: int, precision: int) -> s
         head, digits = head + "0x", re.sub(r"\.?0*p", "p", abs(value).hex()[2:], count=1)
         digits = digits if value else "0p+0"
     else:
-        style = f"{'#' * ('#' in flags)}.{6 if precision < 0 else precision}{kind.lower().replace('a', 'f')}"
-        digits = format(abs(value), style)
+        places, style = 6 if precision < 0 else precision, kind.lower().replace("a", "f")
+        digits = format(abs(value), f"{'#' * ('#' in flags)}.{places}{style}")
     is_padded = "0" in flags and "-" not in flags and math.isfinite(value)
     text = head + digits.zfill(width - len(head) if is_padded else 0)
     return text.upper() if kind.isupper() else text

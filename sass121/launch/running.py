@@ -1,27 +1,26 @@
 """One launch from start to end: on the GPU where there is one for it, else on the emulator."""
 
+from collections.abc import Mapping
 from pathlib import Path
-from typing import TYPE_CHECKING, Any, Literal, NamedTuple
+from typing import Any, Literal, NamedTuple
 
+from sass121.asm import load_input
 from sass121.chip.device import DEFAULT_TIMEOUT, Buffer, Device, open_device
 from sass121.chip.driver import bindings
 from sass121.chip.isolation import Worker, captured_output
 from sass121.chip.loading import Route, load_assembled
 from sass121.chip.properties import BLOCK_LIMIT, GRID_LIMIT, Shape, dimensions
 from sass121.chip.tensor_maps import encode_tensor_map
-from sass121.cubin import Cubin, is_binary, load, read_cubin
+from sass121.cubin import Cubin, read_cubin
 from sass121.cubin.reader import list_names
 from sass121.emulator import Debugger, Finding, TensorMap, emulate
 from sass121.emulator.arguments import Packed
 from sass121.emulator.pace import Progress
-from sass121.errors import MissingToolError, SassError
-from sass121.files import decode_text, read_bytes
+from sass121.errors import MissingToolError, SassError, warn
+from sass121.files import read_bytes
 from sass121.isa.targets import DEFAULT_ARCH, Target
 from sass121.launch.packing import Arguments, Value, arrays_in
 from sass121.launch.sources import source_of
-
-if TYPE_CHECKING:
-    from sass121.asm import Program
 
 Backend = Literal["auto", "gpu", "cpu"]
 
@@ -72,6 +71,7 @@ def run(
     route: Route | None = None,
     timeout: float | None = None,
     name: str = "<source>",
+    defines: Mapping[str, str | int | float] | None = None,
     cluster: Shape | None = None,
     races: bool = True,
     strict: bool = False,
@@ -93,7 +93,13 @@ def run(
     device, why_no_gpu = _choose_device(backend, gpu)
     if isinstance(program, Path):
         program, name = read_bytes(program), str(program)
-    cubins, built = _cubins(program, name, arch, device.arch if device else DEFAULT_ARCH)
+    default = device.arch if device else DEFAULT_ARCH
+    images, built = load_input(
+        program, name, arch, check=True, default_arch=default, defines=defines or {}
+    )
+    cubins = [image.cubin for image in images if image.cubin]
+    if not cubins:
+        raise SassError(f"{name} holds bare words, which declare no parameters or registers")
     cubin = _choose_cubin(cubins, kernel, device)
     if device and device.arch not in cubin.target.runs_on:
         why_no_gpu = f"the code is for {cubin.target.name}, and {device.name} is {device.arch}"
@@ -117,6 +123,8 @@ def run(
         done = _launch_on_emulator(launch, cubin.target, source=source, **options)
         results, done = launch.arguments, done._replace(why_no_gpu=why_no_gpu)
     packed.write_back(results)
+    for finding in done.findings:
+        warn(finding.message)
     return done
 
 
@@ -129,22 +137,6 @@ def _choose_device(backend: Backend, index: int | None) -> tuple[Device | None, 
         if backend == "gpu" or index is not None:
             raise
         return None, str(reason)
-
-
-def _cubins(
-    program: str | bytes, name: str, arch: str | None, default: str
-) -> "tuple[list[Cubin], Program | None]":
-    """The cubins, and what the assembler knows of them if they come from a source."""
-    if isinstance(program, bytes) and is_binary(program):
-        cubins = [image.cubin for image in load(program, name, arch) if image.cubin]
-        if not cubins:
-            raise SassError(f"{name} holds bare words, which declare no parameters or registers")
-        return cubins, None
-    from sass121.asm import build
-
-    source = program if isinstance(program, str) else decode_text(program)
-    built = build(source, arch, name=name, default_arch=default)
-    return [read_cubin(built.cubin)], built
 
 
 def _choose_cubin(cubins: list[Cubin], kernel: str | None, device: Device | None) -> Cubin:

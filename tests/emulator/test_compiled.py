@@ -18,7 +18,7 @@ from tests.kernels.corpus import THREADS, compile_corpus
 RECORD = data_path("golden", "emulator", "hopper-kernels.json")
 BLOCKS = 3
 INPUT = np.random.PCG64(0).random_raw(1 << 14).view(np.uint32)
-REFUSED = {"bulk_copies": "FENCE", "tensor_warpgroup": "FENCE"}
+REFUSED = {"tensor_warpgroup": "WARPGROUP"}
 # Hopper splits this product over two HMMAs, and so rounds it otherwise than one QMMA does.
 OTHER_BITS = ("tensor_fp8", "sm_121a")
 

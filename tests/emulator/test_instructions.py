@@ -22,6 +22,7 @@ from sass121.errors import SassError
 from sass121.fp.native import compile_lanes
 from sass121.isa.control import Control
 from sass121.isa.sampling import random_words
+from tests.emulator.launches import compiled
 from tests.golden.test_shipped_words import KINDS
 
 MODELLED = {*ARITHMETIC, *COLLECTIVE, *FLOW}
@@ -62,8 +63,11 @@ def test_every_modelled_mnemonic_has_a_case():
     covered = {
         m for arch in ("sm_90", "sm_121") for c in cases_for(arch) for m in mnemonics(c, arch)
     }
-    # A trap gives no result, and the others need tables or code that test_compiled.py has.
-    assert MODELLED - covered == {"BPT", "BRX", "BRXU", "CALL", "RET"}
+    for arch in ("sm_90a", "sm_121a"):
+        kernels = read_cubin(compiled("asynchronous", arch)).kernels
+        covered |= {get_codec(arch).mnemonic_of(word) for k in kernels for word in k.words}
+    # Two give no result, and jump tables are in test_compiled.py.
+    assert MODELLED - covered == {"ACQSHMINIT", "BPT", "BRX", "BRXU"}
 
 
 def test_each_of_the_59_kinds_has_a_case():

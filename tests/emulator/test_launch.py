@@ -122,14 +122,14 @@ def test_compiled_kernels_that_wait_for_each_other(arch):
         ("BPT.TRAP 0x1", "trapped"),
         ("ISETP.NE.AND P0, PT, R0, 5, PT; @P0 MOVM.16.MT88 R4, R0", "all 32 threads"),
         ("PMTRIG 0x1", "`PMTRIG 0x1`: the emulator does not model PMTRIG"),
-        ("S2R R4, SR_GLOBALTIMERLO", "does not model the special register SR_GLOBALTIMERLO"),
+        ("S2R R4, SR_PM0", "does not model the special register SR_PM0"),
         ("LDC.IL R4, c[0x0][R0]", "does not model the modifier .IL of LDC"),
     ],
 )
 def test_a_fault_names_the_instruction_and_leaves_the_buffer(arch, body, message):
     data = np.full(32, 7, np.uint32)
     with pytest.raises(EmulationError, match=message):
-        run(f"STG.E global[R2], RZ; {body}", arch, data=data, timeout=0.2)
+        run(f"STG.E global[R2], RZ; {body}", arch, data=data, timeout=0.2 if "0.2 s" in message else None)
     assert (data == 7).all()
 
 

@@ -239,6 +239,7 @@ TENSOR_KERNEL(tensor_load) {
     __shared__ u64 landed;
     if (TID == 0) init(&landed, 1);
     PTX("prefetch.tensormap [%0];", "l"(&map));
+    if (rank == 1) PTX("cp.async.bulk.prefetch.tensor.1d.L2.global [%0, {0}];", "l"(&map));
     TILE(0x55555555);
     if (TID == 0) { expect(&landed, bytes); BY_RANK(LOAD) }
     wait(&landed, 0);
