@@ -66,8 +66,8 @@ def test_every_modelled_mnemonic_has_a_case():
     for arch in ("sm_90a", "sm_121a"):
         kernels = read_cubin(compiled("asynchronous", arch)).kernels
         covered |= {get_codec(arch).mnemonic_of(word) for k in kernels for word in k.words}
-    # Two give no result, and jump tables are in test_compiled.py.
-    assert MODELLED - covered == {"ACQSHMINIT", "BPT", "BRX", "BRXU"}
+    # These give no result.
+    assert MODELLED - covered == {"ACQSHMINIT", "BPT"}
 
 
 def test_each_of_the_59_kinds_has_a_case():
