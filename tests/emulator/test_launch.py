@@ -129,7 +129,12 @@ def test_compiled_kernels_that_wait_for_each_other(arch):
 def test_a_fault_names_the_instruction_and_leaves_the_buffer(arch, body, message):
     data = np.full(32, 7, np.uint32)
     with pytest.raises(EmulationError, match=message):
-        run(f"STG.E global[R2], RZ; {body}", arch, data=data, timeout=0.2 if "0.2 s" in message else None)
+        run(
+            f"STG.E global[R2], RZ; {body}",
+            arch,
+            data=data,
+            timeout=0.2 if "0.2 s" in message else None,
+        )
     assert (data == 7).all()
 
 
