@@ -6,6 +6,7 @@ from sass121.asm.draft import Draft
 from sass121.asm.report import Report
 from sass121.bits import WORD_BYTES
 from sass121.cubin import Function
+from sass121.isa.control import REUSE_MASK, Control
 from sass121.isa.targets import Target
 
 if TYPE_CHECKING:
@@ -19,10 +20,12 @@ class Settler(NamedTuple):
     check: bool
     checked: bool  # False makes a misaligned register a warning
     latencies: "Measured | None"
+    is_listing: bool = False
+    reschedule: bool = False  # whether prefixes may change, where they leave a hazard
 
     def settle(self, draft: Draft, function: Function) -> list[int]:
         """The draft's words with all control bits. `function` gives the count and jump tables."""
-        if not (draft.unscheduled or self.check):
+        if not (draft.unscheduled or self.check or self.reschedule):
             return draft.words
         if self.target.latencies is None:
             self._do_without_timing(draft)
@@ -30,7 +33,13 @@ class Settler(NamedTuple):
         from sass121 import hazards
 
         code = hazards.Code.of(function, self.target, self.is_fragment)._replace(words=draft.words)
-        if draft.unscheduled:
+        if self.reschedule:
+            from sass121.asm.listing.neighbours import reschedule_neighbours
+
+            words = reschedule_neighbours(code, draft.unscheduled, self.latencies)
+            code = code._replace(words=words)
+            self._report_changes(draft, words)
+        elif draft.unscheduled:
             keep = set(range(len(draft.words))).difference(draft.unscheduled)
             code = code._replace(words=hazards.schedule(code, keep, self.latencies))
         for finding in hazards.check(code, self.latencies) if self.check else ():
@@ -38,8 +47,18 @@ class Settler(NamedTuple):
             line = draft.lines[index] if index < len(draft.lines) else draft.line
             is_allowed = not self.checked and finding.kind == "misaligned"
             severity = "warning" if is_allowed else finding.severity
-            self.report.add(line.error(finding.message, 0, severity))
+            can_mend = severity == "error" and finding.cause is not None and not self.reschedule
+            offer = ", or let `asm --reschedule` do so" if can_mend and self.is_listing else ""
+            self.report.add(line.error(finding.message + offer, 0, severity))
         return list(code.words)
+
+    def _report_changes(self, draft: Draft, words: list[int]) -> None:
+        unscheduled = set(draft.unscheduled)
+        for index, (old, new) in enumerate(zip(draft.words, words, strict=True)):
+            if old != new and index not in unscheduled:
+                dropped = ", with no .reuse" if (old ^ new) & REUSE_MASK else ""
+                message = f"rescheduled as {Control.from_word(new)}{dropped}"
+                self.report.warning(draft.lines[index], message)
 
     def _do_without_timing(self, draft: Draft) -> None:
         cause = f"there is no timing model for {self.target.name}"

@@ -52,12 +52,14 @@ def build(
     default_arch: str = DEFAULT_ARCH,
     latencies: "Measured | None" = None,
     defines: Defines = NO_DEFINES,
+    reschedule: bool = False,
 ) -> Program:
     """Assemble a source, a listing, or text pasted from cuobjdump or nvdisasm.
 
     `check` looks for hazards, and `checked` is the encoder's. With `fragment`, only the words
     matter, so instructions outside any `.kernel` get nothing appended and need no EXIT.
-    `default_arch` is the target when neither `arch` nor the source gives one.
+    `default_arch` is the target when neither `arch` nor the source gives one. With
+    `reschedule`, written prefixes gain the waits, stalls and scoreboards that a hazard calls for.
     """
     lines = split_lines(source, name)
     reading = read_functions(lines, arch, default_arch, defines, needs_cubin=not fragment)
@@ -76,7 +78,10 @@ def build(
         is_fragment = cubin is None and reading.listing_format != "cubin"
         if not (cubin or fragment or is_fragment):
             report.error(lines[-1], "the listing has no .elf part, so it cannot become a cubin")
-    settler = Settler(target, report, is_fragment, check, checked, latencies)
+    is_listing = reading.listing_format is not None
+    settler = Settler(
+        target, report, is_fragment, check, checked, latencies, is_listing, reschedule
+    )
     if cubin:
         data, functions = _settled_in_place(cubin, by_section, changed, settler)
     else:

@@ -31,6 +31,7 @@ if TYPE_CHECKING:
     help="A cubin (the default), one kernel's bytes, or its words a line each.",
 )
 @click.option("-k", "--kernel", metavar="NAME", help="The kernel for raw or hex output.")
+@click.option("--reschedule", is_flag=True, help="Mend the prefixes around an edit's hazards.")
 @click.option("--no-check", is_flag=True, help="Do not look for hazards.")
 @click.option("--unchecked", is_flag=True, help="Let through what has an encoding but would fault.")
 @latencies_option
@@ -48,6 +49,7 @@ def command(
     arch: str | None,
     form: str | None,
     kernel: str | None,
+    reschedule: bool,
     no_check: bool,
     unchecked: bool,
     latencies: str | None,
@@ -79,6 +81,7 @@ def command(
         checked=not unchecked,
         fragment=wants_words,
         keep_mercury=keep_mercury,
+        reschedule=reschedule,
         latencies=measured,
     )
     form = form or program.format

@@ -20,6 +20,7 @@ from sass121.isa.targets import TARGETS
 
 if TYPE_CHECKING:
     from sass121.cubin import Image
+    from sass121.cubin.lines import SourceLine
 
 
 @click.command("disasm")
@@ -32,6 +33,8 @@ if TYPE_CHECKING:
     "--format", "form", type=click.Choice(["raw", "hex"]), help="Read FILE as bare words."
 )
 @click.option("--addresses", is_flag=True, help="Give each instruction's address in a comment.")
+@click.option("--lines", is_flag=True, help="Give FILE:LINE, from the cubin's line table.")
+@click.option("--live", is_flag=True, help="Give the live and the free registers at each line.")
 @click.option("--code-only", is_flag=True, help="Leave out what only `asm` needs.")
 @click.option("--color/--no-color", default=None, help="By default, colour on a terminal.")
 @isa_option
@@ -43,6 +46,8 @@ def command(
     cubin: str | None,
     form: str | None,
     addresses: bool,
+    lines: bool,
+    live: bool,
     code_only: bool,
     color: bool | None,
 ) -> None:
@@ -56,7 +61,13 @@ def command(
 
     refuse_overwrite(output, file)
     images = _narrow(load(read_bytes(file), input_name(file), arch, kernels, form), cubin)
-    listings = [write_listing(image, addresses, code_only) for image in images]
+    tables = [_line_table(image) if lines else {} for image in images]
+    if lines and not any(tables):
+        _warn("there is no line table: compile with -lineinfo")
+    listings = [
+        write_listing(image, addresses, code_only, live=live, lines=table)
+        for image, table in zip(images, tables, strict=True)
+    ]
     if len(images) == 1:
         text = listings[0].text
     else:
@@ -73,6 +84,12 @@ def command(
 
         text = colour(text)
     write_output(output, text)
+
+
+def _line_table(image: "Image") -> "dict[int, dict[int, SourceLine]]":
+    from sass121.cubin.lines import read_lines
+
+    return read_lines(image.cubin.index) if image.cubin else {}
 
 
 def _narrow(images: "list[Image]", cubin: str | None) -> "list[Image]":

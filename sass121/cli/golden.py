@@ -33,9 +33,10 @@ def command() -> None:
 @command.command()
 @click.argument("files", nargs=-1, metavar="[FILE]...")
 @arch_option()
+@click.option("--ignore-control", is_flag=True, help="Compare all but the control bits.")
 @isa_option
 @json_option
-def check(files: tuple[str, ...], arch: str, as_json: bool) -> None:
+def check(files: tuple[str, ...], arch: str, ignore_control: bool, as_json: bool) -> None:
     """Encode each instruction of golden files, and compare all 128 bits with its word.
 
     With no FILE, check the shipped golden words, and compare the tables with Mesa NAK's records.
@@ -44,9 +45,9 @@ def check(files: tuple[str, ...], arch: str, as_json: bool) -> None:
     from sass121.golden.nak import check_nak
     from sass121.golden.words import WordsReport, check_shipped_words, read_cases
 
-    words = WordsReport() if files else check_shipped_words()
+    words = WordsReport() if files else check_shipped_words(ignore_control)
     for name in files:
-        words.add(read_cases(decode_text(read_bytes(name)), input_name(name), arch))
+        words.add(read_cases(decode_text(read_bytes(name)), input_name(name), arch), ignore_control)
     nak = None if files else check_nak()
     passed = words.passed and (nak is None or nak.passed)
     if as_json:

@@ -19,6 +19,7 @@ from sass121.files import protecting_inputs
 COMMANDS = (
     "asm",
     "disasm",
+    "diff",
     "repack",
     "encode",
     "decode",

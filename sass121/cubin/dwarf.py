@@ -4,6 +4,7 @@ import struct
 from collections.abc import Callable, Mapping
 from typing import NamedTuple
 
+from sass121.bits import to_signed
 from sass121.errors import SassError
 
 Move = Callable[[int], int]
@@ -28,7 +29,7 @@ _EXTENDED, _ADVANCE_PC, _CONST_ADD_PC, _FIXED_ADVANCE_PC = 0, 2, 8, 9
 _END_SEQUENCE, _SET_ADDRESS = 1, 2
 
 
-class _Cursor:
+class Cursor:
     def __init__(self, data: bytes) -> None:
         self.data, self.position = data, 0
 
@@ -50,6 +51,10 @@ class _Cursor:
                 return value
         raise SassError("a number in it has over 64 bits")
 
+    def signed_leb(self) -> int:
+        start, value = self.position, self.leb()
+        return to_signed(value, 7 * (self.position - start))
+
     def string(self) -> bytes:
         end = self.data.find(0, self.position)
         return self.take((len(self.data) if end < 0 else end) - self.position + 1)[:-1]
@@ -64,7 +69,7 @@ class _Cursor:
 
 def move_frames(data: bytes, anchors: Mapping[int, Anchor]) -> bytes:
     """`.debug_frame`. `anchors` are by their offsets in it."""
-    cursor, moved = _Cursor(data), bytearray(data)
+    cursor, moved = Cursor(data), bytearray(data)
     while cursor.position < len(data):
         width, end = cursor.unit()
         is_common = cursor.fixed(width) == (1 << 8 * width) - 1
@@ -74,7 +79,7 @@ def move_frames(data: bytes, anchors: Mapping[int, Anchor]) -> bytes:
     return bytes(moved)
 
 
-def _move_frame(cursor: _Cursor, end: int, anchor: Anchor, moved: bytearray) -> None:
+def _move_frame(cursor: Cursor, end: int, anchor: Anchor, moved: bytearray) -> None:
     def replace(width: int, value: int) -> None:
         if not -(1 << 31) < value < 1 << 8 * width:
             raise SassError(f"a distance of {value} does not fit its {width} byte(s)")
@@ -103,7 +108,7 @@ class LineTables:
     """`.debug_line` or `.nv_debug_line_sass`, written anew: an advance may need more bytes."""
 
     def __init__(self, data: bytes, anchors: Mapping[int, Anchor]) -> None:
-        self._cursor, self._anchors = _Cursor(data), anchors
+        self._cursor, self._anchors = Cursor(data), anchors
         self.data = bytearray()
         self.offsets: dict[int, int] = {}  # old to new, for each address and each table
         self.tables: list[int] = []
@@ -168,7 +173,7 @@ def _leb(value: int) -> bytes:
 
 def move_register_ranges(data: bytes, moves: Mapping[str, Move]) -> bytes:
     """`.nv_debug_info_reg_sass`: for each function by name, where each PTX register lives."""
-    cursor, moved = _Cursor(data), bytearray(data)
+    cursor, moved = Cursor(data), bytearray(data)
     while cursor.position < len(data):
         move = moves.get(cursor.string().decode("latin-1"))
         for _ in range(cursor.fixed(4)):

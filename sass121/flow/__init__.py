@@ -2,7 +2,7 @@
 
 from sass121.flow.blocks import Block, find_blocks
 from sass121.flow.graph import OUTSIDE, Calls, Graph
-from sass121.flow.liveness import Liveness
+from sass121.flow.liveness import Liveness, propagate
 from sass121.flow.step import Step, step_of
 from sass121.flow.words import graph_of_words
 
@@ -15,5 +15,6 @@ __all__ = [
     "Step",
     "find_blocks",
     "graph_of_words",
+    "propagate",
     "step_of",
 ]

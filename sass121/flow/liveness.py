@@ -194,6 +194,27 @@ class Liveness:
         return mask
 
 
+def propagate(graph: Graph, advance: Callable[[int, int], int]) -> list[int]:
+    """The union over all paths of a set, as each instruction starts.
+
+    `advance` takes an index and the set before that instruction, and gives the set after it.
+    """
+    blocks, states = find_blocks(graph), [0] * graph.size
+    at_start, at_end = [0] * len(blocks), [0] * len(blocks)
+
+    def run(number: int) -> int:
+        state = at_start[number]
+        for index in blocks[number].indices:
+            states[index] = state
+            state = advance(index, state)
+        for successor in blocks[number].successors:
+            at_start[successor] |= state
+        return state
+
+    _solve(at_end, run, [block.successors for block in blocks], forward=True)
+    return states
+
+
 def _solve(
     values: list[int],
     compute: Callable[[int], int],

@@ -3,6 +3,7 @@
 import re
 from collections.abc import Iterator
 from dataclasses import dataclass, field
+from glob import glob
 from pathlib import Path
 from typing import NamedTuple
 
@@ -10,6 +11,7 @@ from sass121.bits import format_word, parse_word, set_bits
 from sass121.codec import get_codec
 from sass121.errors import Diagnostic, InstructionError, SassError, SourceError
 from sass121.files import data_path, read_text
+from sass121.isa.control import CONTROL_MASK
 from sass121.isa.targets import DEFAULT_ARCH, get_target
 
 FORMAT = "1"
@@ -24,6 +26,14 @@ class Case(NamedTuple):
     arch: str
     address: int
     place: Diagnostic  # where the text starts
+
+    def __str__(self) -> str:
+        return f"{Path(self.place.file).name}:{self.place.line}"
+
+    def check(self, ignore_control: bool = False) -> None:
+        """Raises SourceError, naming the fields that differ, unless the word is as recorded."""
+        if mismatch := check_case(self, ignore_control):
+            raise SourceError([mismatch.diagnostic])
 
 
 class Mismatch(NamedTuple):
@@ -54,10 +64,10 @@ class WordsReport:
     def passed(self) -> bool:
         return not self.mismatches
 
-    def add(self, cases: list[Case]) -> None:
+    def add(self, cases: list[Case], ignore_control: bool = False) -> None:
         self.files += 1
         self.words += len(cases)
-        self.mismatches += filter(None, map(check_case, cases))
+        self.mismatches += filter(None, (check_case(case, ignore_control) for case in cases))
 
     def to_json(self) -> dict[str, object]:
         mismatches = [mismatch.to_json() for mismatch in self.mismatches]
@@ -71,11 +81,25 @@ def shipped_files() -> list[Path]:
     return paths
 
 
-def check_shipped_words() -> WordsReport:
+def check_shipped_words(ignore_control: bool = False) -> WordsReport:
     report = WordsReport()
     for path in shipped_files():
-        report.add(read_cases(read_text(path), str(path)))
+        report.add(read_cases(read_text(path), str(path)), ignore_control)
     return report
+
+
+def golden_cases(*patterns: str | Path, arch: str = DEFAULT_ARCH) -> list[Case]:
+    """The cases of all golden files that these paths or shell patterns name.
+
+    A pattern that names no file is refused, since pytest would skip a test with no cases.
+    """
+    cases = []
+    for pattern in map(str, patterns or [""]):
+        paths = [pattern] if Path(pattern).is_file() else sorted(glob(pattern, recursive=True))
+        if not paths:
+            raise SassError(f"no golden file matches {pattern!r}")
+        cases += [case for path in paths for case in read_cases(read_text(path), path, arch)]
+    return cases
 
 
 def read_cases(source: str, file: str, arch: str = DEFAULT_ARCH) -> list[Case]:
@@ -113,8 +137,8 @@ def _apply_setting(name: str, value: str, arch: str, address: int) -> tuple[str,
     return arch, address
 
 
-def check_case(case: Case) -> Mismatch | None:
-    """Compare all 128 bits."""
+def check_case(case: Case, ignore_control: bool = False) -> Mismatch | None:
+    """Compare all 128 bits, or all but those of the control prefix."""
     if not case.text:
         return Mismatch(case, None, (), case.place._replace(message="the instruction is missing"))
     try:
@@ -122,6 +146,8 @@ def check_case(case: Case) -> Mismatch | None:
     except InstructionError as error:
         place = case.place._replace(column=case.place.column + error.offset, message=str(error))
         return Mismatch(case, None, (), place)
+    if ignore_control:
+        encoded = encoded & ~CONTROL_MASK | case.word & CONTROL_MASK
     if encoded == case.word:
         return None
     differences = list(_differences(case, encoded))

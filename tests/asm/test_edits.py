@@ -40,7 +40,8 @@ def test_nvdisasm_sees_only_the_nops(arch, options):
     cubin = samples.calls(arch, *options)
     edited = assemble(samples.nops_at_random(disassemble(cubin), Random(0)))
     before, after = (samples.nvdisasm_without_nops(each, "-g") for each in (cubin, edited))
-    assert len(edited) > len(cubin) and len(before) > 100
+    sizes = [len(read_cubin(each).kernel("calls").code) for each in (cubin, edited)]
+    assert sizes[1] > sizes[0] and len(before) > 100
     assert samples.differences(before, after) == []
 
 

@@ -2,6 +2,8 @@ import json
 
 import pytest
 
+from sass121 import SassError
+from sass121.golden import golden_cases
 from sass121.golden.words import check_case, read_cases
 from sass121.toolkit.compilers import compile_ptx
 from sass121.toolkit.programs import run_program
@@ -139,3 +141,21 @@ def test_cuda_includes_are_found_beside_the_file(cli, tmp_path):
 def test_a_probe_may_end_in_a_semicolon(cli, tmp_path):
     (tmp_path / "add.probe").write_text("add.rz.f32 =r, $r, $r ;\n")
     assert "FADD.RZ" in cli("golden", "record", tmp_path / "add.probe").stdout
+
+
+def test_control_bits_can_be_ignored(cli, tmp_path):
+    right, wrong = tmp_path / "right.golden", tmp_path / "wrong.golden"
+    right.write_text("001fca00000000007f80000000077421 FADD R7, R0, +INF\n")
+    wrong.write_text("001fca00000000007f80000000087421 FADD R7, R0, +INF\n")
+    assert cli("golden", "check", right).exit_code == 1
+    assert cli("golden", "check", "--ignore-control", right).exit_code == 0
+    result = cli("golden", "check", "--ignore-control", wrong)
+    assert result.exit_code == 1 and "operand 1" in result.stderr and "stall" not in result.stderr
+
+    first, second = golden_cases(tmp_path / "*.golden")
+    assert str(first) == "right.golden:1"
+    first.check(ignore_control=True)
+    with pytest.raises(SassError, match="operand 1"):
+        second.check()
+    with pytest.raises(SassError, match="no golden file matches"):
+        golden_cases(right, tmp_path / "*.txt")

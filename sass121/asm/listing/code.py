@@ -1,8 +1,9 @@
 """Writes the functions of a listing."""
 
 import re
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator, Mapping, Sequence
 from dataclasses import replace
+from functools import cached_property
 from itertools import compress, count
 
 from sass121.asm.draft import END, START, declarable_shapes
@@ -67,9 +68,9 @@ class FunctionListing:
         self._labels: dict[int, str] = {}
         self._marks: dict[int, str] = {}
         words = function.words
-        self._body = list(map(lines.__getitem__, words))
-        candidates = list(compress(count(), map(lines.with_address.__contains__, self._body)))
-        self.unknown = sum(map(lines.unknown.__contains__, self._body)) if lines.unknown else 0
+        self.body = list(map(lines.__getitem__, words))
+        candidates = list(compress(count(), map(lines.with_address.__contains__, self.body)))
+        self.unknown = sum(map(lines.unknown.__contains__, self.body)) if lines.unknown else 0
         starts = {symbol.name: symbol.address for symbol in function.symbols}
         self.references = find_references(
             words,
@@ -100,23 +101,38 @@ class FunctionListing:
         self._marks[address] = self._marks.get(address, "") + note
         return _mark_name(address)
 
-    def write(self, addresses: bool) -> str:
-        body = self._body
+    @cached_property
+    def places(self) -> dict[str, int]:
+        """The address of each label and mark, once all have been asked for."""
+        labels = {label: address for address, label in self._labels.items()}
+        return {START: 0, END: self.size, **labels, **{_mark_name(a): a for a in self._marks}}
+
+    def marked_body(self) -> list[str]:
+        body = self.body.copy()
         for address, note in self._marks.items():
             comment = f"  //{note}" if note else ""
             body[address // WORD_BYTES] += f" .mark {_mark_name(address)}{comment}"
-        if addresses:
-            body = [f"{line:79} // {n * WORD_BYTES:#06x}" for n, line in enumerate(body)]
+        return body
+
+    def write(self, columns: Sequence[Iterable[str]], headings: Mapping[int, str]) -> str:
+        """Each of `columns` has a comment for every line. `headings` go above some addresses."""
+        body = self.marked_body()
+        if columns:
+            rows = zip(body, *columns, strict=True)
+            body = [f"{line:79} // {'  '.join(notes)}" for line, *notes in rows]
+        for address, heading in headings.items():
+            if self.is_instruction(address):
+                body[address // WORD_BYTES] = f"{INDENT}// {heading}\n{body[address // WORD_BYTES]}"
         for address, label in self._labels.items():
             body[address // WORD_BYTES] = f"{label}:\n{body[address // WORD_BYTES]}"
-        return "\n".join([*self._directives(), *body])
+        return "\n".join([*self.directives(), *body])
 
     def _name_subroutines(self, starts: dict[str, int]) -> None:
         for name, address in starts.items():
             if address and self.is_instruction(address) and spell(name) == name and len(name) < 900:
                 self._labels[address] = name
 
-    def _directives(self) -> Iterator[str]:
+    def directives(self) -> Iterator[str]:
         function = self.function
         yield f"{'.kernel' if function.is_kernel else '.function'} {spell(self.name)}"
         if self.has_parameters:
@@ -127,7 +143,7 @@ class FunctionListing:
         yield from (f".fixed {quote(obstacle)}" for obstacle in dict.fromkeys(self.obstacles))
 
     def _name_targets(self, candidates: dict[int, int], lines: Lines) -> None:
-        references, body = self.references, self._body
+        references, body = self.references, self.body
         labels = {
             **{n: self.label(address) for n, address in references.targets.items()},
             **{n: self.label(address) for n, address in references.return_addresses.items()},

@@ -1,6 +1,8 @@
 """A cubin, or bare words, as a listing."""
 
 from collections.abc import Iterable, Iterator, Mapping
+from itertools import groupby
+from types import MappingProxyType
 from typing import NamedTuple
 
 from sass121.asm.listing import attribute_writer
@@ -20,6 +22,7 @@ from sass121.asm.listing.format import (
     layout_digest,
 )
 from sass121.asm.listing.jump_tables import find_tables
+from sass121.bits import WORD_BYTES
 from sass121.codec import get_codec
 from sass121.cubin import Cubin, Image, elf
 from sass121.cubin.attributes import read_attributes
@@ -40,25 +43,58 @@ class Listing(NamedTuple):
     unknown_words: int
 
 
-def write_listing(image: Image, addresses: bool = False, code_only: bool = False) -> Listing:
-    """Functions of the cubin that the image leaves out are kept as data."""
+class Contents(NamedTuple):
+    functions: list[FunctionListing]
+    rest: list[str]  # the blocks that describe the rest of the file
+    # The name, owner and lines of each section, but for those of functions that are left out.
+    sections: list[tuple[str, FunctionListing | None, list[str]]]
+    numbers: list[int]  # of each function's section
+
+
+def read_contents(image: Image) -> Contents:
     lines = Lines(get_codec(image.target.name))
     if image.cubin is None:
         listings = [FunctionListing(f, f.name, image.target, lines) for f in image.functions]
-        rest: list[str] = []
         for listing in listings:
             find_tables(listing, {})  # bare words have none, so an indirect jump pins them
-    else:
-        by_section = dict(_function_listings(image, image.cubin, lines))
-        listings, rest = list(by_section.values()), _FileWriter(image.cubin, by_section).write()
+        return Contents(listings, [], [], [0] * len(listings))
+    by_section = dict(_function_listings(image, image.cubin, lines))
+    writer = _FileWriter(image.cubin, by_section)
+    return Contents(list(by_section.values()), writer.write(), writer.sections, list(by_section))
+
+
+def write_listing(
+    image: Image,
+    addresses: bool = False,
+    code_only: bool = False,
+    *,
+    live: bool = False,
+    lines: Mapping[int, Mapping[int, object]] = MappingProxyType({}),
+) -> Listing:
+    """Functions that the image leaves out are kept as data. `lines` is from `read_lines`."""
+    listings, rest, _, numbers = read_contents(image)
     form = "" if image.format == "cubin" else f" format={image.format}"
     parts = [f".listing {VERSION}{form}\n.arch {image.target.name}"]
-    parts += [listing.write(addresses) for listing in listings]
+    for listing, number in zip(listings, numbers, strict=True):
+        columns: list[Iterable[str]] = []
+        if addresses:
+            columns.append(f"{address:#06x}" for address in range(0, listing.size, WORD_BYTES))
+        if live:
+            from sass121.asm.listing.registers import register_notes
+
+            columns.append(register_notes(listing.function, image.target))
+        parts.append(listing.write(columns, _changes(lines.get(number, {}))))
     if not code_only:
         parts.append("// What follows is the rest of the file. It follows edits of the code.")
         parts += ["\n".join(_origin(listing)) for listing in listings]
         parts += [*rest, ".end"]
     return Listing("\n\n".join(parts) + "\n", sum(listing.unknown for listing in listings))
+
+
+def _changes(lines: Mapping[int, object]) -> dict[int, str]:
+    """The first address of each run of instructions from one source line."""
+    runs = groupby(sorted(lines), lambda address: str(lines[address]))
+    return {next(addresses): text for text, addresses in runs}
 
 
 def _function_listings(
@@ -106,6 +142,7 @@ class _FileWriter:
     def __init__(self, cubin: Cubin, listings: dict[int, FunctionListing]) -> None:
         self.file, self.index, self.listings = cubin.elf, cubin.index, listings
         self.data = cubin.data
+        self.sections: list[tuple[str, FunctionListing | None, list[str]]] = []
         self._first_at: dict[tuple[int, int], int] = {}
         self._strings: dict[int, dict[str, int]] = {}
         self._tables: dict[int, dict[int, int]] = {}
@@ -129,7 +166,12 @@ class _FileWriter:
                 f"{_name_option(section.name, section.name_offset, names)}"
             )
             self._note_stranger(section)
-            blocks.append(f"\n{INDENT}".join([head, *self._contents(number, section)]))
+            lines = list(self._contents(number, section))
+            blocks.append(f"\n{INDENT}".join([head, *lines]))
+            is_table = section.type in (elf.REL, elf.RELA) and section.info < len(file.sections)
+            code = file.sections[section.info].info if is_table else section.info
+            if code in self.listings or code not in self.index.parts:
+                self.sections.append((section.name, self.listings.get(code), lines))
         for offset, data in file.stray.items():
             blocks.append(f"\n{INDENT}".join([f".stray {offset:#x}", *_data_lines(data)]))
         return blocks
