@@ -70,13 +70,23 @@ def multiply_add(
 
 
 def _directed(a: Lanes, b: Lanes, c: Lanes, mode: Rounding) -> Lanes:
-    """The nearest float32, moved by one place where it lies on the wrong side."""
-    total = _rounded_to_odd(a, b, c, mode)
+    """A float32 next to the sum, moved by one place where it lies on the wrong side."""
+    total, error = _exact_sum(a, b, c, mode)
     nearest = total.astype(F32)
-    bits, size, exact_size = nearest.view(U32), abs(nearest).astype(F64), abs(total)
-    outward = where(size < exact_size, bits + 1, bits)
-    inward = where(size > exact_size, bits - 1, bits)
-    return where(rounds_outward(SINGLE.is_negative(bits), mode), outward, inward).view(F32)
+    excess, bits = (nearest.astype(F64) - total) - error, nearest.view(U32)
+    is_above, is_below, is_negative = excess > 0, excess < 0, SINGLE.is_negative(bits)
+    if mode is Rounding.ZERO:
+        return where(where(is_negative, is_below, is_above), bits - 1, bits).view(F32)
+    moved = where(rounds_outward(is_negative, mode), bits + 1, bits - 1)
+    return where(is_above if mode is Rounding.DOWN else is_below, moved, bits).view(F32)
+
+
+def _exact_sum(a: Lanes, b: Lanes, c: Lanes, mode: Rounding) -> tuple[Lanes, Lanes]:
+    """a * b + c of float32 values, as the nearest float64 and what that leaves out."""
+    product, addend = a.astype(F64) * b.astype(F64), c.astype(F64)
+    total = -(-product - addend) if mode is Rounding.DOWN else product + addend  # a zero's sign
+    part = total - product
+    return total, (product - (total - part)) + (addend - part)
 
 
 def _rounded_to_odd(a: Lanes, b: Lanes, c: Lanes, mode: Rounding) -> Lanes:
@@ -84,10 +94,7 @@ def _rounded_to_odd(a: Lanes, b: Lanes, c: Lanes, mode: Rounding) -> Lanes:
 
     Such a value rounds to any narrower format as the exact one does (Boldo and Melquiond).
     """
-    product, addend = a.astype(F64) * b.astype(F64), c.astype(F64)
-    total = -(-product - addend) if mode is Rounding.DOWN else product + addend  # a zero's sign
-    part = total - product
-    error = (product - (total - part)) + (addend - part)
+    total, error = _exact_sum(a, b, c, mode)
     bits = total.view(U64)
     toward_zero = bits - ((bits ^ error.view(U64)) >> 63)
     return where(abs(error) > 0, toward_zero | 1, bits).view(F64)

@@ -13,7 +13,21 @@ import numpy as np
 from sass121.errors import SassError
 from sass121.fp.fitted import COEFFICIENT_BITS, Table, current_model
 from sass121.fp.formats import BFLOAT, DOUBLE, HALF, SINGLE, Format, Rounding, convert
-from sass121.fp.lanes import F64, I32, I64, U32, U64, Lanes, clip, lookup, maximum, minimum, where
+from sass121.fp.lanes import (
+    F64,
+    I32,
+    I64,
+    U32,
+    U64,
+    Lanes,
+    clip,
+    constant,
+    lookup,
+    maximum,
+    minimum,
+    when,
+    where,
+)
 
 OFFSET_BITS = 17
 SUM_POINT = 40  # a sum counts units of 2^-40
@@ -24,6 +38,7 @@ TANH_ROW_BITS = (0, 0, 0, 1, 1, 2, 2, 2, 3, 4, 3)  # log2 of the rows of each bi
 
 _FRACTION_BITS = SINGLE.fraction_bits
 _FRACTION = SINGLE.smallest_normal - 1
+_EX2_LEAST, _EX2_BEYOND = (SINGLE.one + (power << _FRACTION_BITS) for power in (-23, 7))
 _HIGH_WORD = Format(DOUBLE.exponent_bits, DOUBLE.fraction_bits - 32)
 
 _Tables = Mapping[str, Table]
@@ -137,12 +152,22 @@ def _sqrt(tables: _Tables, x: Lanes) -> Lanes:
 
 
 def _ex2(tables: _Tables, x: Lanes) -> Lanes:
-    beyond_range = SINGLE.one + (7 << _FRACTION_BITS)  # 128.0
-    fixed = _fixed_point(minimum(SINGLE.magnitude(x), beyond_range), _FRACTION_BITS).view(I32)
+    """Seven inputs in eight are too small or too large to matter, and skip the table."""
+    ends = (0, _EX2_BEYOND, SINGLE.sign | _EX2_BEYOND)
+    one, high, low = (_power_of_two(tables, constant(end, U32)) for end in ends)
+    size = SINGLE.magnitude(x)
+    flat = where(size < _EX2_LEAST, one, where(SINGLE.is_negative(x), low, high))
+    is_between = size - _EX2_LEAST < _EX2_BEYOND - _EX2_LEAST
+    y = when(is_between, lambda: _power_of_two(tables, x), flat)
+    return where(SINGLE.is_nan(x), SINGLE.nan, y)
+
+
+def _power_of_two(tables: _Tables, x: Lanes) -> Lanes:
+    fixed = _fixed_point(minimum(SINGLE.magnitude(x), _EX2_BEYOND), _FRACTION_BITS).view(I32)
     # Negation is a ones' complement, except of whole numbers.
     fixed = where(SINGLE.is_negative(x), where(fixed & _FRACTION == 0, -fixed, ~fixed), fixed)
     total = _interpolate(tables["EX2"], fixed.view(U32) & _FRACTION)
-    return where(SINGLE.is_nan(x), SINGLE.nan, _scale(total, 0, fixed >> _FRACTION_BITS))
+    return _scale(total, 0, fixed >> _FRACTION_BITS)
 
 
 def _lg2(tables: _Tables, x: Lanes) -> Lanes:

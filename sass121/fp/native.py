@@ -90,7 +90,9 @@ class Loop:
         self._trace.lines.append("%at = phi i64 [0, %entry], [%next, %latch]")
         lane = self._lane_numbers()
         left = self._trace.emit("sub i64 %count, %at")
-        self._is_live = lane.astype(I64) < self._trace.splat(left, np.dtype(I64))
+        bounds = [("i64", left), ("i64", str(WIDTH))]
+        live = self._trace.emit(self._trace.call("llvm.smin.i64", "i64", bounds))
+        self._is_live = lane < self._scalar(f"trunc i64 {live} to i32", np.dtype(U32))
         self._position = self._scalar("trunc i64 %at to i32", np.dtype(U32)) + lane
         with np.errstate(all="ignore"):
             results = function(*[self._argument(*kind) for kind in signature])
@@ -163,7 +165,13 @@ class Loop:
 
         if kind == "scalar":
             return field(0).astype(dtype)
-        return field(0) + field(1) * where(self._is_live, self._position, 0)
+        # As a sum of a scalar and a part that never changes, it needs no vector multiplication.
+        first, step = (
+            self._trace.emit(f"load i32, ptr {self._element(buffer, stored, n)}") for n in "01"
+        )
+        passed = self._trace.emit(f"mul i32 {step}, {self._trace.emit('trunc i64 %at to i32')}")
+        base = self._scalar(f"add i32 {first}, {passed}", stored)
+        return where(self._is_live, base + field(1) * self._lane_numbers(), base)
 
     def _accumulator(self, dtype: DType) -> tuple[Any, Callable[[Any], None]]:
         """A vector that starts at zero and ends in a buffer: its value, and how to set it."""

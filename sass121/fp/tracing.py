@@ -204,18 +204,24 @@ class Trace:
             self.declarations[
                 f'{name} = private constant [{len(data)} x i8] c"{text}", align 64'
             ] = None
-        dtype, vector = table.dtype, vector_type(table.dtype)
-        places = self.emit(
-            f"getelementptr {element_type(dtype)}, ptr {self._tables[data]}, {index}"
-        )
-        arguments = [
-            (f"<{WIDTH} x ptr>", places),
-            ("i32", str(dtype.itemsize)),
-            (vector_type(BOOL), self.lift(True, BOOL).name),
-            (vector, "zeroinitializer"),
-        ]
-        name = f"llvm.masked.gather.{overload(dtype)}.v{WIDTH}p0"
-        return self.value(self.call(name, vector, arguments), dtype)
+        dtype, vector, element = table.dtype, vector_type(table.dtype), element_type(table.dtype)
+        start = f"getelementptr {element}, ptr {self._tables[data]}"
+
+        def gathered() -> list[Traced]:
+            arguments = [
+                (f"<{WIDTH} x ptr>", self.emit(f"{start}, {index}")),
+                ("i32", str(dtype.itemsize)),
+                (vector_type(BOOL), self.lift(True, BOOL).name),
+                (vector, "zeroinitializer"),
+            ]
+            name = f"llvm.masked.gather.{overload(dtype)}.v{WIDTH}p0"
+            return [self.value(self.call(name, vector, arguments), dtype)]
+
+        # A gather is slow, and neighbouring inputs mostly want the same entry.
+        first = self.emit(f"extractelement {index}, i32 0")
+        entry = self.emit(f"load {element}, ptr {self.emit(f'{start}, i32 {first}')}")
+        differs: Any = index != self.splat(first, index.dtype)
+        return self.if_any(differs, gathered, [self.splat(entry, dtype)])[0]
 
     def if_any(
         self, condition: Traced, compute: Callable[[], Sequence[Any]], otherwise: Sequence[Any]
