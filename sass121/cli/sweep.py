@@ -1,9 +1,11 @@
 """`sass121 sweep`: compare functions with their exact values, and chips with models."""
 
-from collections.abc import Callable, Iterator
+import shlex
+from collections.abc import Callable, Collection, Iterator
 from contextlib import contextmanager
 from dataclasses import replace
 from functools import partial
+from operator import attrgetter
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
@@ -18,21 +20,40 @@ if TYPE_CHECKING:
     from sass121.numerics import Function, Report
 
 
-def _parsed(parser: Callable[[Any], Callable[[str], Any]]) -> Callable[..., Any]:
-    """An option's callback. `parser` picks from `numerics.function`, which is slow to import."""
+_TYPES = click.Choice(["f16", "bf16", "f32", "f64", "e4m3", "e5m2"], case_sensitive=False)
+_FOR_JUDGING = ("reference", "bounds", "flushes", "ignores_specials")
+_FOR_TRACING = {"names", "cuda", "arch", "trace", "reference", "flushes", "flags", "kernel"}
+_FOR_TRACING |= {"type", "result_type", "operands", "per_thread", "backend"}
 
-    def parse(_: click.Context, __: click.Parameter, given: Any) -> Any:
-        if given is None or given == ():
-            return None
-        from sass121.numerics import function
 
-        read = parser(function)
-        try:
-            return tuple(map(read, given)) if isinstance(given, tuple) else read(given)
-        except SassError as error:
-            raise click.BadParameter(str(error)) from None
+def _once(*names: str, parser: str | None = None, **settings: Any) -> Callable[..., Any]:
+    """An option that may not be repeated, since click would drop all but the last.
 
-    return parse
+    `parser` is a name in `numerics.specification`, which is slow to import.
+    """
+
+    def take(_: click.Context, __: click.Parameter, given: tuple[Any, ...]) -> Any:
+        if len(set(given)) > 1:
+            raise click.BadParameter("it is given more than once")
+        return (_parse(parser, given[0]) if parser else given[0]) if given else None
+
+    return click.option(*names, multiple=True, callback=take, **settings)
+
+
+def _parse(parser: str, text: str) -> Any:
+    from sass121.numerics import specification
+
+    try:
+        return attrgetter(parser)(specification)(text)
+    except SassError as error:
+        raise click.BadParameter(str(error)) from None
+
+
+def _split_flags(_: click.Context, __: click.Parameter, given: tuple[str, ...]) -> tuple[str, ...]:
+    try:
+        return tuple(flag for text in given for flag in shlex.split(text))
+    except ValueError as error:
+        raise click.BadParameter(str(error)) from None
 
 
 @click.command("sweep")
@@ -43,28 +64,51 @@ def _parsed(parser: Callable[[Any], Callable[[str], Any]]) -> Callable[..., Any]
     metavar="CODE",
     help="Also sweep a CUDA expression in x, or a .cu file with `__device__ float f(float)`.",
 )
+@click.option(
+    "--cuda-flags",
+    "flags",
+    multiple=True,
+    metavar="FLAGS",
+    callback=_split_flags,
+    help="Options for the compiler of CUDA code or PTX: --cuda-flags=--use_fast_math.",
+)
+@_once("-k", "--kernel", metavar="NAME", help="The kernel to sweep in a .cubin or .ptx file.")
+@_once(
+    "--per-thread",
+    type=click.IntRange(1),
+    metavar="N",
+    help="The elements that each thread of that kernel handles.  [default: 1]",
+)
 @backend_option
 @arch_option(None)
-@click.option("--reference", metavar="NAME|EXPR", help="The exact value: exp, or 'x * sigmoid(x)'.")
+@_once("--type", type=_TYPES, help="The type of the operands and the result.  [default: f32]")
+@_once("--result-type", type=_TYPES, help="The result's type, where it differs.")
+@_once(
+    "--operands",
+    type=click.IntRange(1, 2),
+    help="2 gives the code an x2, as a reference with one does.",
+)
+@_once("--reference", metavar="NAME|EXPR", help="The exact value: exp, or 'x * sigmoid(x)'.")
 @click.option(
     "--bound",
     "bounds",
     multiple=True,
     metavar="LIMIT",
-    callback=_parsed(lambda module: module.Bound.parse),
+    callback=lambda _, __, given: tuple(_parse("Bound.parse", text) for text in given),
     help="The largest error allowed: 1.5 (ulp), '2^-22 relative' or '1e-6 absolute'.",
 )
-@click.option(
+@_once(
     "--domain",
     metavar="LOW:HIGH",
-    callback=_parsed(lambda module: module.Interval.parse),
-    help="Only the inputs with these values, both ends included.",
+    parser="parse_domain",
+    help="Only these values of x, both ends included.",
 )
-@click.option(
+@_once("--domain2", metavar="LOW:HIGH", parser="parse_domain", help="Only these values of x2.")
+@_once(
     "--range",
     "inputs",
     metavar="START:STOP",
-    callback=_parsed(lambda module: module.parse_range),
+    parser="parse_range",
     help="Only the inputs with these bits, STOP left out.",
 )
 @click.option("--flushed", "flushes", is_flag=True, help="Subnormals may count as zeros.")
@@ -74,8 +118,31 @@ def _parsed(parser: Callable[[Any], Callable[[str], Any]]) -> Callable[..., Any]
     is_flag=True,
     help="Report wrong NaNs, infinities and zeros, but let the bound pass.",
 )
+@_once(
+    "--monotonic",
+    type=click.Choice(["increasing", "decreasing"]),
+    help="Also check that the results never move the other way.",
+)
+@_once(
+    "--budget",
+    type=click.IntRange(0),
+    metavar="N",
+    help="The most inputs to decide in arbitrary precision.  [default: 262144]",
+)
+@_once(
+    "--draws",
+    type=click.IntRange(1),
+    metavar="N",
+    help="The inputs that a search tries.  [default: 2^26, or 2^18 with f64]",
+)
+@_once("--seed", type=click.IntRange(0), metavar="N", help="Of a search's draws.  [default: 0]")
+@_once(
+    "--trace",
+    metavar="INPUT",
+    help="Show each instruction's result for one input, as bits or a value, and stop.",
+)
 @click.option("--parity-only", is_flag=True, help="Take the digests, and skip the reference.")
-@click.option(
+@_once(
     "--against",
     metavar="OTHER",
     help="Check parity with cpu, gpu, another function or a .json result, not the shipped record.",
@@ -99,24 +166,51 @@ def command(as_list: bool, compare: tuple[str, str] | None, as_json: bool, **opt
     """Run functions over all 2^32 inputs, and check their accuracy and parity.
 
     A FUNCTION is a shipped one (mufu.ex2, exp), a group (mufu, library, conversions, all), a
-    pattern ('f32_to_*') or a .sass file with a snippet from x to y. The exit status is 1 if a
-    bound is broken, results differ, or an output is never written.
+    pattern ('f32_to_*'), a .sass file with a snippet from x to y, or an elementwise kernel in a
+    .cubin or .ptx file. Float64, and pairs of float32, are searched. The exit status is 1 if a
+    bound is broken or undecided, results differ, or an output is never written.
     """
     has_functions = bool(options["names"] or options["cuda"])
     if has_functions + as_list + bool(compare) != 1:
         raise click.UsageError("give either functions to sweep, or --list, or --compare")
+    given = {name for name, value in options.items() if value or (value == 0 and value is not False)}
+    if not has_functions:
+        _refuse(given - {"backend"}, "--list" if as_list else "--compare")
     if as_list:
         _list(as_json)
+    elif (traced := options.pop("trace")) is not None:
+        _refuse(given - _FOR_TRACING, "--trace")
+        _trace(traced, as_json, **{name: options[name] for name in _FOR_TRACING - {"trace"}})
     elif not (_compare(*compare, as_json) if compare else _sweep(as_json, **options)):
         raise SystemExit(1)
 
 
+def _refuse(names: Collection[str], mode: str) -> None:
+    """Options that the mode would pass over."""
+    if flags := [option.opts[-1] for option in command.params if option.name in names]:
+        raise click.UsageError(f"{mode} takes no {' and no '.join(flags)}")
+
+
+def _trace(text: str, as_json: bool, backend: str, arch: str | None, **selection: Any) -> None:
+    from sass121.cli.sweep_display import print_trace, trace_to_json
+    from sass121.numerics.stepping import trace
+
+    if backend == "gpu":
+        raise click.UsageError("--trace runs on the CPU")
+    traces = [trace(function, text, arch) for function in _select(parity_only=False, **selection)]
+    if as_json:
+        print_json(list(map(trace_to_json, traces)))
+    else:
+        for each in traces:
+            print_trace(each)
+
+
 def _list(as_json: bool) -> None:
     from sass121.numerics.catalog import GROUPS, shipped_functions
-    from sass121.numerics.references import NAMED
+    from sass121.numerics.references import OPERATIONS
 
     names = {group: [function.name for function in shipped_functions(group)] for group in GROUPS}
-    names["references"] = list(NAMED)
+    names["references"] = list(OPERATIONS)
     if as_json:
         print_json(names)
         return
@@ -148,6 +242,8 @@ def _sweep(
     plot: Path | None,
     **selection: Any,
 ) -> bool:
+    effort = {name: selection.pop(name) for name in ("budget", "draws", "seed")}
+    effort = {name: value for name, value in effort.items() if value is not None}
     with _waking_gpu(backend):
         from sass121.cli.sweep_progress import show_progress
         from sass121.numerics import sweep
@@ -157,12 +253,15 @@ def _sweep(
         from sass121.numerics.records import write_record
 
         functions, inputs = _select(**selection), inputs or DOMAIN
+    if record and not all(function.signature.is_enumerable for function in functions):
+        raise click.UsageError("a search has no digests to --record")
     if plot:
         check_plot(plot, functions)
         refuse_replacing_input(plot)
     with Journal() as journal:
         with show_progress() as progress:
             run = partial(sweep, inputs=inputs, arch=arch, progress=progress, journal=journal)
+            run = partial(run, **effort)
             reports = [_sweep_one(run, function, backend, against) for function in functions]
         _print(reports, as_json)
         if record:
@@ -212,16 +311,23 @@ def _select(
     names: tuple[str, ...], cuda: tuple[str, ...], parity_only: bool, **fields: Any
 ) -> list["Function"]:
     from sass121.numerics import Function
-    from sass121.numerics.catalog import select_functions
-    from sass121.numerics.parity import without_reference
+    from sass121.numerics.catalog import find_shipped, select_functions
 
-    if parity_only and (fields["reference"] or fields["bounds"]):
-        raise click.UsageError("--parity-only takes no --reference and no --bound")
+    changes = {name: value for name, value in fields.items() if value not in (None, False, ())}
+    if parity_only:
+        _refuse(changes.keys() & _FOR_JUDGING, "--parity-only")
     functions = [function for name in names for function in select_functions(name)]
     functions += map(Function.from_cuda, cuda)
-    changes = {name: value for name, value in fields.items() if value}
+    languages = {function.language for function in functions}
+    if not languages & {"ptx", "cubin"}:
+        _refuse(changes.keys() & {"kernel", "per_thread"}, "a sweep of no .cubin or .ptx file")
+    if not languages & {"ptx", "cuda"}:
+        _refuse(changes.keys() & {"flags"}, "a sweep that compiles nothing")
     changes |= {"is_right": None} if "reference" in changes else {}
-    return [
-        without_reference(f) if parity_only else f
-        for f in (replace(f, **changes) for f in functions)
-    ]
+    changed = []
+    for function in functions:
+        own = changes if function.language in ("ptx", "cuda") else {**changes, "flags": ()}
+        changed.append(replace(function, **own, is_judged=not parity_only))
+        if function is find_shipped(function.name) and changed[-1].signature != function.signature:
+            raise SassError(f"{function.name} is {function.signature}, not {changed[-1].signature}")
+    return changed

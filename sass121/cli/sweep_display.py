@@ -1,6 +1,8 @@
 """What `sass121 sweep` shows in a terminal."""
 
 from collections.abc import Sequence
+from dataclasses import dataclass
+from typing import Any
 
 import click
 from rich import box
@@ -8,10 +10,16 @@ from rich.console import Console
 from rich.table import Table
 from rich.text import Text
 
-from sass121.numerics.accuracy import Accuracy, Faults, Worst
+from sass121.numerics.accuracy import Accuracy, Worst
+from sass121.numerics.exact import describe
+from sass121.numerics.monotonic import Monotony
 from sass121.numerics.parity import Mismatch, Parity
-from sass121.numerics.report import Report, format_bits, format_float, format_range
+from sass121.numerics.report import Report, format_bits, format_range
+from sass121.numerics.signature import FLOAT32, Signature
+from sass121.numerics.stepping import Trace
+from sass121.numerics.summary import Faults
 
+_COLUMNS = ("function", "inputs", "max ulp", "worst input", "misrounded", "accuracy", "parity")
 _KIND_NAMES = {
     "nan": "NaN inputs",
     "infinity": "infinite inputs",
@@ -31,7 +39,8 @@ def print_reports(reports: Sequence[Report]) -> None:
         click.echo(f"{arch} on {device}")
     console.print(_table(reports))
     for report in reports:
-        lines = _details(report) if len(reports) == 1 or not report.passed else []
+        is_detailed = len(reports) == 1 or not report.passed
+        lines = _Describer(report.function.signature).details(report) if is_detailed else []
         lines += [f"note: {note}" for note in report.notes]
         if lines:
             click.echo("\n  ".join([f"\n{report.function.name}", *lines]))
@@ -39,102 +48,179 @@ def print_reports(reports: Sequence[Report]) -> None:
 
 def _table(reports: Sequence[Report]) -> Table:
     table = Table(box=box.SIMPLE_HEAD, show_edge=False, pad_edge=False, padding=(0, 1, 0, 0))
-    for name in (
-        "function",
-        "inputs",
-        "max ulp",
-        "worst input",
-        "misrounded",
-        "accuracy",
-        "parity",
-    ):
+    for name in _COLUMNS:
         table.add_column(name, justify="left" if name == "function" else "right")
     for report in reports:
         fields, accuracy, parity = report.to_json(), report.accuracy, report.parity
-        is_written = not report.unwritten.count
+        is_sound = not report.unwritten.count and (not report.monotony or report.monotony.passed)
+        verdict = _verdict(is_sound and (accuracy.passed if accuracy else None), report)
+        if is_sound and accuracy and accuracy.passed is False and not accuracy.has_fault:
+            verdict = Text("UNDECIDED", "red")
         table.add_row(
             report.function.name,
-            _count(report.inputs),
+            _count(report.inputs) + (" drawn" if report.search else ""),
             "-" if fields["max_ulp"] is None else _error(fields["max_ulp"]),
             fields["worst_input"] or "-",
             f"{accuracy.misrounded:,}" if accuracy else "-",
-            _verdict(is_written and (accuracy.passed if accuracy else None)),
-            _verdict(parity.passed if parity else None),
+            verdict,
+            _verdict(parity.passed if parity else None, report),
         )
     return table
 
 
-def _verdict(passed: bool | None) -> Text:
-    return Text("-") if passed is None else Text("pass", "green") if passed else Text("FAIL", "red")
+def _verdict(passed: bool | None, report: Report) -> Text:
+    if passed:
+        return Text("no fault found", "yellow") if report.search else Text("pass", "green")
+    return Text("-") if passed is None else Text("FAIL", "red")
 
 
 def _count(inputs: int) -> str:
-    return (
-        f"2^{inputs.bit_length() - 1}"
-        if inputs > 256 and inputs.bit_count() == 1
-        else f"{inputs:,}"
-    )
+    is_power = inputs > 256 and inputs.bit_count() == 1
+    return f"2^{inputs.bit_length() - 1}" if is_power else f"{inputs:,}"
 
 
 def _error(error: float) -> str:
     return f"{error:.4f}" if 0.01 <= error < 1e4 or error == 0 else f"{error:.4e}"
 
 
-def _details(report: Report) -> list[str]:
-    lines = []
-    if report.unwritten.count:
-        lines.append(f"FAIL: never written: {_faults(report.unwritten)}")
-        lines.append("  a snippet must write y on every path, and end with no EXIT")
-    lines += _describe_accuracy(report.accuracy) if report.accuracy else []
-    lines += describe_parity(report.parity) if report.parity else []
-    return [
-        *lines,
-        f"digest {report.digest:016x}, code {report.origin.code}, {report.seconds:.2f} s",
-    ]
-
-
-def _describe_accuracy(accuracy: Accuracy) -> list[str]:
-    if not accuracy.kinds:
-        return [f"wrong results: {_faults(Faults(accuracy.misrounded, accuracy.first_wrong))}"]
-    lines = [f"largest {metric} error: {_worst(worst)}" for metric, worst in accuracy.worst.items()]
-    for bound, worst, passed in accuracy.checks:
-        source = f" ({bound.source})" if bound.source else ""
-        found = f", with {_worst(worst)}" if worst and (bound.interval or not passed) else ""
-        lines.append(f"bound {bound}{source}: {_verdict(passed)}{found}")
-    for name, kind in accuracy.kinds.items():
-        if kind.inputs:
-            lines.append(f"{_KIND_NAMES[name]:<26}{kind.inputs:>14,}  wrong: {_faults(kind.wrong)}")
-    return [*lines, f"near-ties settled in high precision: {accuracy.settled:,}"]
-
-
-def _faults(faults: Faults) -> str:
-    return (
-        f"{faults.count:,}, the first at {_input(faults.first)}"
-        if faults.first is not None
-        else "none"
-    )
-
-
-def _input(bits: int) -> str:
-    return f"{format_bits(bits)} ({format_float(bits)})"
-
-
-def _worst(worst: Worst) -> str:
-    return f"{_error(worst.error)} at {_input(worst.input)}, giving {format_float(worst.output)}"
-
-
 def describe_parity(parity: Parity) -> list[str]:
-    head = f"parity with {parity.against}"
-    if parity.passed:
-        return [f"{head}: no mismatch in {_count(parity.inputs)} inputs"]
-    first = format_range(parity.differing[0])
-    lines = [f"FAIL: {head}: {len(parity.differing)} block(s) differ, the first {first}"]
-    unknown = "  no input can be named: the stored results cannot be made again here"
-    return lines + ([_mismatch(mismatch) for mismatch in parity.mismatches] or [unknown])
+    return _Describer(Signature()).parity(parity)
 
 
-def _mismatch(mismatch: Mismatch) -> str:
-    line = f"  at {_input(mismatch.input)}"
-    if mismatch.ours is not None:
-        line += f": {format_bits(mismatch.ours)} against {format_bits(mismatch.theirs)}"
-    return f"{line}, if it is the only one in its block" if mismatch.is_inferred else line
+@dataclass
+class _Describer:
+    signature: Signature
+
+    def details(self, report: Report) -> list[str]:
+        flags = [f"compiled with {' '.join(report.function.flags)}"] * bool(report.function.flags)
+        lines = ["; ".join([str(report.function.specification), *flags])]
+        if report.unwritten.count:
+            lines.append(f"FAIL: never written: {self._faults(report.unwritten)}")
+            lines.append("  a snippet must write y on every path, and end with no EXIT")
+        lines += self._accuracy(report.accuracy, report) if report.accuracy else []
+        lines += self._monotony(report.monotony) if report.monotony else []
+        lines += self.parity(report.parity) if report.parity else []
+        source = f"seed {report.search.seed}" if report.search else f"digest {report.digest:016x}"
+        return [*lines, f"{source}, code {report.origin.code}, {report.seconds:.2f} s"]
+
+    def _accuracy(self, accuracy: Accuracy, report: Report) -> list[str]:
+        if not accuracy.kinds:
+            wrong = Faults(accuracy.misrounded, accuracy.first_wrong)
+            return [f"wrong results: {self._faults(wrong)}"]
+        lines = [f"largest {name} error: {self._worst(w)}" for name, w in accuracy.worst.items()]
+        for check in accuracy.checks:
+            bound, verdict = check.bound, str(_verdict(check.passed, report))
+            verdict = "undecided" if check.passed and accuracy.undecided.count else verdict
+            line = f"bound {bound}{f' ({bound.source})' if bound.source else ''}: {verdict}"
+            if check.worst and (bound.interval or not check.passed):
+                line += f", with {self._worst(check.worst)}"
+            lines += [line] if check.passed else [line, f"  over it: {self._faults(check.over)}"]
+        if len(accuracy.listed) > 1 and not all(check.passed for check in accuracy.checks):
+            lines.append(f"the worst inputs of several blocks, by {accuracy.metric} error:")
+            lines += [f"  {self._worst(worst)}" for worst in accuracy.listed]
+        for name, kind in accuracy.kinds.items():
+            if kind.inputs:
+                line = (
+                    f"{_KIND_NAMES[name]:<26}{kind.inputs:>14,}  wrong: {self._faults(kind.wrong)}"
+                )
+                if (example := accuracy.examples.get(name)) and example.expected:
+                    line += f", giving {self._output(example.output)} for {example.expected}"
+                lines.append(line)
+        if accuracy.undecided.count:
+            lines.append(f"UNDECIDED: {self._faults(accuracy.undecided)}")
+        return [*lines, f"settled in arbitrary precision: {accuracy.settled:,}"]
+
+    def _monotony(self, monotony: Monotony) -> list[str]:
+        if not monotony.first:
+            return [f"{monotony.direction}: pass"]
+        return [
+            f"{monotony.direction}: FAIL at {monotony.reversals:,} steps, the first",
+            *(
+                f"  {word} {self.input(x)}, giving {self._output(y)}"
+                for word, x, y in zip(("from", "to"), *monotony.first, strict=True)
+            ),
+        ]
+
+    def _faults(self, faults: Faults) -> str:
+        if faults.first is None:
+            return "none"
+        return f"{faults.count:,}, the first at {self.input(faults.first)}"
+
+    def input(self, bits: int) -> str:
+        return f"{format_bits(bits, self.signature.width)} ({self.signature.describe(bits)})"
+
+    def _output(self, bits: int) -> str:
+        return self.signature.result.hexadecimal(bits)
+
+    def _worst(self, worst: Worst) -> str:
+        text = f"{_error(worst.error)} at {self.input(worst.input)}"
+        decimal = self.signature.result.value(worst.output)
+        exact = f" ({decimal:.17g}) for {worst.exact}" if worst.exact else ""
+        return f"{text}, giving {self._output(worst.output)}{exact}"
+
+    def parity(self, parity: Parity) -> list[str]:
+        head = f"parity with {parity.against}"
+        lines = [f"FAIL: not compared: {what}" for what in parity.left_out]
+        if not (parity.differing or parity.mismatches):
+            same = f"{head}: no mismatch in {_count(parity.inputs)} inputs"
+            return [same, *lines] if parity.inputs else lines
+        counts = [f"{parity.differing_inputs:,} input(s) differ"] if parity.differing_inputs else []
+        if parity.differing:
+            first = format_range(parity.differing[0])
+            counts.append(f"{len(parity.differing)} block(s) differ, the first {first}")
+        unknown = "  no input can be named: the stored results cannot be made again here"
+        named = [self._mismatch(mismatch) for mismatch in parity.mismatches] or [unknown]
+        return [f"FAIL: {head}: {'; '.join(counts)}", *named, *lines]
+
+    def _mismatch(self, mismatch: Mismatch) -> str:
+        line = f"  at {self.input(mismatch.input)}"
+        if mismatch.ours is not None:
+            line += f": {format_bits(mismatch.ours)} against {format_bits(mismatch.theirs)}"
+        return f"{line}, if it is the only one in its block" if mismatch.is_inferred else line
+
+
+def trace_to_json(trace: Trace) -> dict[str, Any]:
+    signature, finding = trace.function.signature, trace.finding
+    return {
+        "function": trace.function.name,
+        "arch": trace.arch,
+        "input": format_bits(trace.input, signature.width),
+        "steps": [
+            {
+                "address": step.instruction.address,
+                "instruction": step.instruction.text,
+                "line": step.place,
+                "results": {name: hex(bits) for name, bits in step.results.items()},
+            }
+            for step in trace.steps
+        ],
+        "output": format_bits(trace.output, signature.result.width),
+        "exact": finding and describe(finding.exact),
+        "ulp": finding and finding.errors.get("ulp"),
+    }
+
+
+def print_trace(trace: Trace) -> None:
+    """A register is shown as bits, and as the float32 that they would be."""
+    signature, finding = trace.function.signature, trace.finding
+    click.echo(
+        f"{trace.function.name} for {trace.arch}, at {_Describer(signature).input(trace.input)}"
+    )
+    width = max((len(step.instruction.text) for step in trace.steps), default=0)
+    for step in trace.steps:
+        results = (
+            f"{name} = {bits}"
+            if "P" in name
+            else f"{name} = {bits:#010x} ({FLOAT32.value(bits):.9g})"
+            for name, bits in step.results.items()
+        )
+        place = step.place or f"{step.instruction.address:#06x}"
+        click.echo(f"  {place}  {step.instruction.text:<{width}}  {', '.join(results)}".rstrip())
+    if trace.output is None:
+        click.echo("y is never written")
+        return
+    kind = signature.result
+    click.echo(f"y = {format_bits(trace.output, kind.width)} ({kind.value(trace.output):.17g})")
+    if finding:
+        error = f", an error of {_error(finding.errors['ulp'])} ulp" if finding.errors else ""
+        click.echo(f"the exact value is {describe(finding.exact)}{error}")

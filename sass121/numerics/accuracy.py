@@ -1,36 +1,29 @@
-"""The accuracy verdict: the judge's tallies, with its near-ties and worst cases settled exactly."""
+"""The accuracy verdict, with each input that it names worked out exactly."""
 
-import math
-from collections.abc import Callable, Iterable
+from collections.abc import Iterable, Mapping
 from dataclasses import dataclass, field
 from typing import NamedTuple
 
-import numpy as np
-from numpy.typing import NDArray
-
-from sass121.numerics.exact import Error, measure
-from sass121.numerics.function import METRICS, Bound, Function, Metric
-from sass121.numerics.judge import KINDS, NOISE, peak_name, read_first, read_peak
+from sass121.numerics.exact import Arbiter, Finding, describe, expected
+from sass121.numerics.judge import KINDS, peak_name
 from sass121.numerics.references import find_reference
-from sass121.numerics.tally import MOST_COLLECTED, Tally
+from sass121.numerics.refining import Evaluate
+from sass121.numerics.rules import NOISE
+from sass121.numerics.specification import METRICS, Bound, Metric, Specification
+from sass121.numerics.summary import Faults, Summary, count_faults
 
-Tallies = dict[range, Tally]
-Evaluate = Callable[[NDArray[np.uint32]], NDArray[np.uint32]]
+__all__ = ["Accuracy", "Check", "Faults", "Worst", "assess"]
 
-_MOST_SETTLED = 1 << 14  # near-ties to a sweep: a few seconds of mpmath
 _CLOSE = 2.0**-16  # a block whose peak is within this share of the highest may hold the worst
-
-
-@dataclass(frozen=True)
-class Faults:
-    count: int
-    first: int | None  # the lowest input
+_LISTED = 5
+_NONE = Faults(0, None)
 
 
 class Worst(NamedTuple):
     error: float
     input: int
     output: int
+    exact: str | None = None  # in decimal
 
 
 class Kind(NamedTuple):
@@ -38,10 +31,21 @@ class Kind(NamedTuple):
     wrong: Faults
 
 
+class Example(NamedTuple):
+    """The first wrong special value of a kind."""
+
+    output: int
+    expected: str | None
+
+
 class Check(NamedTuple):
     bound: Bound
     worst: Worst | None
-    passed: bool
+    over: Faults
+
+    @property
+    def passed(self) -> bool:
+        return not self.over.count
 
 
 @dataclass
@@ -52,121 +56,151 @@ class Accuracy:
     kinds: dict[str, Kind] = field(default_factory=dict)
     checks: list[Check] = field(default_factory=list)
     passed: bool | None = None  # None: nothing was declared
-    settled: int = 0  # near-ties decided in high precision
+    settled: int = 0  # inputs decided in arbitrary precision
     caveats: list[str] = field(default_factory=list)  # why the figures may not be exact
     profiles: dict[Metric, dict[range, float]] = field(default_factory=dict)  # each block's largest
+    undecided: Faults = _NONE
+    examples: dict[str, Example] = field(default_factory=dict)
+    listed: list[Worst] = field(default_factory=list)  # the worst of several blocks
+    metric: Metric = "ulp"  # of those
+
+    @property
+    def has_fault(self) -> bool:
+        """Whether a result is known to be wrong, and not only undecided."""
+        return self.first_wrong is not None or not all(check.passed for check in self.checks)
 
 
-def count_faults(tallies: Tallies, name: str) -> Faults:
-    faulty = [tally for tally in tallies.values() if tally[name]]
-    firsts = (read_first(tally.peaks.get(f"{name}.first", 0)) for tally in faulty)
-    return Faults(sum(tally[name] for tally in faulty), min(firsts, default=None))
-
-
-def assess(function: Function, tallies: Tallies, evaluate: Evaluate) -> Accuracy | None:
-    if function.is_right:
-        wrong = count_faults(tallies, "wrong")
+def assess(
+    specification: Specification, summaries: Mapping[range, Summary], evaluate: Evaluate
+) -> Accuracy | None:
+    if specification.is_right:
+        wrong = count_faults(summaries.values(), "wrong")
         return Accuracy(wrong.count, wrong.first, passed=not wrong.count)
-    return _Assessment(function, tallies, evaluate).accuracy() if function.reference else None
+    if not specification.reference:
+        return None
+    return _Assessment(specification, summaries, evaluate).accuracy()
 
 
 class _Assessment:
-    def __init__(self, function: Function, tallies: Tallies, evaluate: Evaluate) -> None:
-        self._function, self._tallies, self._evaluate = function, tallies, evaluate
-        self._reference = find_reference(function.reference or "")
-        self._caveats = {"reference": self._reference.caveat}
-        self._near_ties: dict[tuple[int, int], Error] = {}
+    def __init__(
+        self, specification: Specification, summaries: Mapping[range, Summary], evaluate: Evaluate
+    ) -> None:
+        self._specification, self._summaries, self._evaluate = specification, summaries, evaluate
+        self._arbiter = Arbiter(specification)
+        self._found: dict[int, tuple[int, Finding | None]] = {}
 
     def accuracy(self) -> Accuracy:
-        kinds = self._kinds()
-        misrounded = self._count_misrounded()
+        specification, kinds, undecided = (
+            self._specification,
+            self._kinds(),
+            self._faults("undecided"),
+        )
         worst = {metric: self._worst(metric, metric) for metric in METRICS}
-        checks = [self._check(bound, worst, misrounded) for bound in self._function.bounds]
-        binding = [kinds["ordinary"]] if self._function.ignores_specials else kinds.values()
-        wrong = [kind.wrong.first for kind in binding if kind.wrong.first is not None]
-        return Accuracy(
-            misrounded,
-            min(wrong, default=None),
+        checks = [self._check(*each) for each in enumerate(specification.bounds)]
+        binding = [kind.wrong for kind in kinds.values()]
+        if specification.ignores_specials:
+            binding = [self._faults("nan_for_number")]
+        failed = next((n for n, check in enumerate(checks) if not check.passed), None)
+        metric = "ulp" if failed is None else checks[failed].bound.metric
+        accuracy = Accuracy(
+            self._total("misrounded"),
+            min((faults.first for faults in binding if faults.first is not None), default=None),
             {metric: found for metric, found in worst.items() if found},
             kinds,
             checks,
-            not wrong and all(check.passed for check in checks) if checks else None,
-            len(self._near_ties),
-            list(filter(None, self._caveats.values())),
-            {m: {block: error for block, (error, _) in self._peaks(m).items()} for m in METRICS},
+            settled=self._total("settled"),
+            caveats=self._caveats(worst["ulp"], undecided),
+            profiles={metric: self._profile(metric) for metric in METRICS},
+            undecided=undecided,
+            examples={
+                name: self._example(kind.wrong.first)
+                for name, kind in kinds.items()
+                if kind.wrong.first is not None
+            },
+            listed=self._ranked(
+                "ulp" if failed is None else f"over{failed}.worst", metric, _LISTED
+            ),
+            metric=metric,
         )
+        accuracy.passed = not (accuracy.has_fault or undecided.count) if checks else None
+        return accuracy
 
     def _total(self, name: str) -> int:
-        return sum(tally[name] for tally in self._tallies.values())
+        return sum(summary.counts[name] for summary in self._summaries.values())
+
+    def _faults(self, name: str) -> Faults:
+        return count_faults(self._summaries.values(), name)
 
     def _kinds(self) -> dict[str, Kind]:
-        counts = {name: self._total(name) for name in KINDS}
-        counts["ordinary"] = sum(map(len, self._tallies)) - sum(counts.values())
-        return {n: Kind(counts[n], count_faults(self._tallies, f"{n}.wrong")) for n in KINDS}
+        counts = {name: self._total(name) for name in KINDS[:-1]}
+        judged = sum(each.inputs for each in self._summaries.values()) - self._total("undecided")
+        counts["ordinary"] = judged - sum(counts.values())
+        return {name: Kind(counts[name], self._faults(f"{name}.wrong")) for name in KINDS}
 
-    def _count_misrounded(self) -> int:
-        count = self._total("misrounded")
-        for tally in sorted(self._tallies.values(), key=lambda tally: tally["near_ties"]):
-            if tally["near_ties"] <= min(MOST_COLLECTED, _MOST_SETTLED - len(self._near_ties)):
-                count += self._settle(tally)
-        if unsettled := self._total("near_ties") - len(self._near_ties):
-            self._caveats["unsettled"] = (
-                f"{unsettled:,} near-ties were left to float64: the misrounded count is exact if"
-                " they are true ties, and otherwise off by at most that many"
-            )
-        return count
+    def _profile(self, metric: Metric) -> dict[range, float]:
+        peaks = {block: summary.peaks(metric) for block, summary in self._summaries.items()}
+        return {block: max(found)[0] for block, found in peaks.items() if found}
 
-    def _settle(self, tally: Tally) -> int:
-        """By how much a block's count of misrounded results was too low."""
-        errors = {}
-        for pair in (divmod(packed, 1 << 32) for packed in tally.collected):
-            if not (error := measure(self._reference, *pair)):
-                return 0
-            errors[pair] = error
-        self._near_ties |= errors
-        return sum(error.is_misrounded for error in errors.values()) - tally["near_ties.misrounded"]
+    def _look_at(self, inputs: Iterable[int]) -> None:
+        if fresh := [x for x in dict.fromkeys(inputs) if x not in self._found]:
+            outputs = self._evaluate(*self._specification.signature.arrays(fresh)).tolist()
+            for x, y in zip(fresh, outputs, strict=True):
+                self._found[x] = y, self._arbiter.decide(x, y)
 
-    def _peaks(self, name: str) -> dict[range, tuple[float, int]]:
-        tallies = self._tallies.items()
-        return {block: read_peak(t.peaks[name], block) for block, t in tallies if name in t.peaks}
+    def _ranked(self, name: str, metric: Metric, count: int) -> list[Worst]:
+        """The largest errors among the blocks' peaks."""
+        peaks = (peak for summary in self._summaries.values() for peak in summary.peaks(name))
+        estimates = {x: error for error, x in sorted(peaks)}
+        least = sorted(estimates.values())[-count:][:1]
+        rivals = [x for x, error in estimates.items() if error >= least[0] * (1 - _CLOSE)]
+        self._look_at(rivals)
+        found = [self._confirm(x, estimates[x], metric) for x in rivals]
+        return sorted(found, key=lambda worst: (-worst.error, worst.input))[:count]
+
+    def _confirm(self, x: int, estimate: float, metric: Metric) -> Worst:
+        y, finding = self._found[x]
+        if not finding:
+            return Worst(estimate, x, y)
+        return Worst(finding.errors.get(metric, estimate), x, y, describe(finding.exact))
 
     def _worst(self, name: str, metric: Metric) -> Worst | None:
-        peaks = self._peaks(name).values()
-        highest = max((error for error, _ in peaks), default=0)
-        rivals = {x: error for error, x in peaks if error >= highest * (1 - _CLOSE)}
-        found = [self._confirm(Worst(rivals[x], x, y), metric) for x, y in self._results(rivals)]
-        if not found and name == metric:
-            return self._first_exact()
-        if name == "ulp":  # in a correctly rounded function, the worst is one of these
-            found += [Worst(error.ulp, *pair) for pair, error in self._near_ties.items()]
-        return max(found, key=lambda worst: (worst.error, -worst.input), default=None)
-
-    def _results(self, inputs: Iterable[int]) -> list[tuple[int, int]]:
-        array = np.fromiter(inputs, np.uint32)
-        return list(zip(array.tolist(), self._evaluate(array).tolist(), strict=True))
+        found = self._ranked(name, metric, 1)
+        return found[0] if found else self._first_exact() if name == metric else None
 
     def _first_exact(self) -> Worst | None:
         """Where no error was found: an input that had a result to measure, if there was one."""
-        for x, y in self._results(x for block in self._tallies for x in (block[0], block[-1])):
-            if (error := measure(self._reference, x, y)) and error.ulp <= NOISE:
-                return Worst(0.0, x, y)
+        for summary in self._summaries.values():
+            self._look_at(summary.ends)
+            for y, finding in map(self._found.__getitem__, summary.ends):
+                if finding and finding.errors.get("ulp", 1) <= NOISE:
+                    return Worst(0.0, finding.input, y, describe(finding.exact))
         return None
 
-    def _confirm(self, estimate: Worst, metric: Metric) -> Worst:
-        if not (error := measure(self._reference, estimate.input, estimate.output)):
-            return estimate
-        exact = getattr(error, metric)
-        if metric == "ulp" and not math.isclose(exact, estimate.error, rel_tol=1e-6, abs_tol=NOISE):
-            self._caveats["unreliable"] = (
-                f"the float64 reference is wrong at {estimate.input:#010x}, where it gives an"
-                f" error of {estimate.error:.6g} ulp for {exact:.6g}: trust no figure"
-            )
-        return estimate._replace(error=exact)
+    def _check(self, number: int, bound: Bound) -> Check:
+        over = self._faults(f"over{number}")
+        name = f"over{number}.worst" if over.count else peak_name(bound)
+        return Check(bound, self._worst(name, bound.metric), over)
 
-    def _check(self, bound: Bound, worst: dict[Metric, Worst | None], misrounded: int) -> Check:
-        found = (
-            self._worst(peak_name(bound), bound.metric) if bound.interval else worst[bound.metric]
-        )
-        if bound.is_correct_rounding:
-            return Check(bound, found, not misrounded)
-        return Check(bound, found, found is None or found.error <= bound.limit)
+    def _example(self, x: int) -> Example:
+        self._look_at([x])
+        y, finding = self._found[x]
+        return Example(y, finding and expected(finding.exact, self._specification.signature.result))
+
+    def _caveats(self, worst: Worst | None, undecided: Faults) -> list[str]:
+        caveats = []
+        if find_reference(self._specification.reference or "").needs_gpu:
+            caveats.append("Bessel functions are CUDA's float64 ones, taken to be right to 2^-45")
+        if undecided.count:
+            caveats.append(
+                f"{undecided.count:,} inputs are undecided, and in no figure: narrow the domain,"
+                " write the reference so that it neither cancels nor overflows, or raise the budget"
+            )
+        if unrounded := self._total("unrounded"):
+            caveats.append(
+                f"{unrounded:,} results are too near a tie to tell within the budget: the verdict"
+                " holds, but up to that many more may be misrounded"
+            )
+        peaks = (each.estimates.get("ceiling", (0, 0)) for each in self._summaries.values())
+        if (ceiling := max(peaks)[0]) > (worst.error if worst else 0) + 2 * NOISE:
+            caveats.append(f"the largest error may be elsewhere, and is at most {ceiling:.6g} ulp")
+        return caveats

@@ -25,11 +25,13 @@ def find_shipped(name: str) -> Function | None:
 
 
 def find_function(name: str) -> Function:
-    """A shipped function, or the snippet in a file."""
+    """A shipped function, or the code in a file."""
     if function := find_shipped(name.lower()):
         return function
     if name.endswith((".cu", ".cuh")):
         return Function.from_cuda(name)
+    if name.endswith((".ptx", ".cubin")):
+        return Function.from_kernel(name)
     if name == "-":
         return Function.from_text(read_text(name), input_name(name))
     if name.endswith(".sass") or "/" in name or os.path.isfile(name):

@@ -1,145 +1,51 @@
-"""A function under test: its code, what it should compute, and on which inputs."""
+"""A function under test: its code, and the fields from which its specification is made."""
 
-import math
 import re
-import struct
-from bisect import bisect_left, bisect_right
 from collections.abc import Callable
 from dataclasses import dataclass, replace
+from functools import cached_property
 from pathlib import Path
-from typing import Any, Literal, NamedTuple, Self
+from typing import Literal, Self
 
-from sass121.errors import Diagnostic, SassError, SourceError
+from sass121.errors import SassError
 from sass121.files import read_text
 from sass121.fp.lanes import Lanes
 from sass121.numerics.digest import DOMAIN
-
-Metric = Literal["ulp", "relative", "absolute"]
-METRICS: tuple[Metric, ...] = ("ulp", "relative", "absolute")
-
-_SIGN, _INFINITY = 0x80000000, 0x7F800000
-_HEADER = re.compile(
-    r"\s*(?://+|#+)\s*(reference|bounds?|domain|subnormals|specials)\s*:\s*(.*?)\s*(?://.*)?",
-    re.IGNORECASE,
-)
-_SWITCHES = {
-    "subnormals": ("flushes", ("kept", "flushed")),
-    "specials": ("ignores_specials", ("checked", "ignored")),
-}
-
-
-def float_of(bits: int) -> float:
-    return float(struct.unpack("<f", struct.pack("<I", bits))[0])
-
-
-def parse_number(text: str) -> float:
-    """A decimal or hexadecimal float, `inf`, or a power of two such as `2^-22.9`."""
-    try:
-        if text.startswith("2^"):
-            number = math.exp2(float(text[2:]))
-        else:
-            number = float.fromhex(text) if "0x" in text.lower() else float(text)
-    except (ValueError, OverflowError):
-        number = math.nan
-    if math.isnan(number):
-        raise SassError(f"{text!r} is not a number, such as 1.5, 0x1.8p0 or 2^-22")
-    return number
-
-
-def parse_range(text: str) -> range:
-    """Input bits, as `START:STOP`. STOP is left out, and either may be empty."""
-    try:
-        start, stop = text.split(":")
-        inputs = range(int(start or "0", 0), int(stop, 0) if stop else DOMAIN.stop)
-    except ValueError:
-        raise SassError(f"{text!r} is not a range of bits, such as 0x3f800000:0x40000000") from None
-    if not DOMAIN.start <= inputs.start < inputs.stop <= DOMAIN.stop:
-        raise SassError(f"the range {text} is empty, or outside 0:{DOMAIN.stop:#x}")
-    return inputs
-
-
-class Interval(NamedTuple):
-    """The numbers from `low` to `high`, both included."""
-
-    low: float
-    high: float
-
-    @classmethod
-    def parse(cls, text: str) -> Self:
-        ends = [end.strip() for end in text.split(":")]
-        if len(ends) != 2:
-            raise SassError(f"{text!r} is not an interval, such as -1:1")
-        interval = cls(parse_number(ends[0] or "-inf"), parse_number(ends[1] or "inf"))
-        if not any(interval.ranges()):
-            raise SassError(f"the interval {text} holds no float32")
-        return interval
-
-    def ranges(self) -> tuple[range, range]:
-        """The bits of the positive and of the negative float32 values in it."""
-        return _magnitudes(self.low, self.high, 0), _magnitudes(-self.high, -self.low, _SIGN)
-
-    def __str__(self) -> str:
-        return f"[{self.low:g}, {self.high:g}]"
-
-
-def _magnitudes(low: float, high: float, sign: int) -> range:
-    ordered = range(_INFINITY + 1)
-    start, stop = bisect_left(ordered, low, key=float_of), bisect_right(ordered, high, key=float_of)
-    return range(sign + start, sign + stop)
-
-
-@dataclass(frozen=True)
-class Bound:
-    """The largest error allowed, from the exact value. Half an ulp means correctly rounded."""
-
-    limit: float
-    metric: Metric = "ulp"
-    interval: Interval | None = None  # it holds only for inputs in here,
-    outside: bool = False  # or only for all the others
-    source: str = ""
-
-    @classmethod
-    def parse(cls, text: str) -> Self:
-        """`1.5`, `1.5 ulp`, `2^-22 relative`, `1e-6 absolute` or `correctly rounded`."""
-        text = text.lower().replace("ulps", "ulp")
-        if text == "correctly rounded":
-            return cls(0.5)
-        metric: Metric = next((name for name in METRICS if text.endswith(name)), "ulp")
-        limit = parse_number(text.removesuffix(metric).strip())
-        if not 0 <= limit < math.inf:
-            raise SassError(f"the bound {text} must be finite, and 0 or more")
-        return cls(limit, metric)
-
-    @property
-    def is_correct_rounding(self) -> bool:
-        return (self.limit, self.metric, self.interval) == (0.5, "ulp", None)
-
-    def __str__(self) -> str:
-        if self.is_correct_rounding:
-            return "correctly rounded"
-        power = round(math.log2(self.limit or 1), 1)
-        is_power = power < -3 and math.isclose(2**power, self.limit)
-        text = f"2^{power:g} {self.metric}" if is_power else f"{self.limit:g} {self.metric}"
-        side = "outside" if self.outside else "on"
-        return f"{text} {side} {self.interval}" if self.interval else text
+from sass121.numerics.header import read_header
+from sass121.numerics.references import find_reference
+from sass121.numerics.signature import FLOAT32, Signature, find_type
+from sass121.numerics.specification import DIRECTIONS, Bound, Interval, Specification
 
 
 @dataclass(frozen=True)
 class Function:
-    """Code from 32 bits `x` to 32 bits `y`. With no reference, a sweep takes only its digests."""
+    """Code from `x`, or from `x` and `x2`, to `y`. With no reference, a sweep takes only digests.
+
+    A field that is left out takes its value from the source's header comments.
+    """
 
     name: str
     source: str
-    reference: str | None = None  # the exact value: a name, or an expression in x
+    reference: str | None = None  # the exact value: a name, or an expression in x and x2
     bounds: tuple[Bound, ...] = ()
-    flushes: bool = False  # subnormal inputs count as zeros, and subnormal results may be zeros
+    flushes: bool = False  # subnormal inputs may count as zeros, and subnormal results be zeros
     inputs: range = DOMAIN
     domain: Interval | None = None
     is_right: Callable[[Lanes, Lanes], Lanes] | None = None  # of x and y, in place of a reference
     chips: tuple[str, ...] = ("sm_121", "sm_90")  # the targets that have its instructions
-    path: Path | None = None  # where its includes start from
+    path: Path | None = None  # its file, where its includes start from
     ignores_specials: bool = False  # wrong special values are reported, and fail no bound
-    language: Literal["sass", "cuda"] = "sass"
+    language: Literal["sass", "cuda", "ptx", "cubin"] = "sass"
+    type: str | None = None  # of the operands and the result: f32 by default
+    result_type: str | None = None
+    operands: int | None = None  # by default two, if the reference has an x2
+    domain2: Interval | None = None
+    monotonic: str | None = None  # "increasing" or "decreasing"
+    is_judged: bool = True  # False takes only the digests, whatever the other fields say
+    is_expression: bool = False  # the source is a CUDA expression, not a file that defines `f`
+    flags: tuple[str, ...] = ()  # for the compiler
+    kernel: str | None = None  # in a PTX file or a cubin,
+    per_thread: int = 1  # and the elements that each of its threads handles
 
     @classmethod
     def from_file(cls, path: Path, name: str | None = None) -> Self:
@@ -148,50 +54,78 @@ class Function:
     @classmethod
     def from_text(cls, source: str, name: str, path: Path | None = None) -> Self:
         """A snippet, with the defaults that its `// reference: exp` and like comments give."""
-        return cls(name, source, path=path, **_read_header(source, str(path or name)))
+        return cls(name, source, path=path, **read_header(source, str(path or name)))
 
     @classmethod
     def from_cuda(cls, code: str) -> Self:
-        """An expression in `float x`, or a `.cu` file that defines `__device__ float f(float)`."""
+        """An expression in `x`, or a `.cu` file that defines `__device__ float f(float x)`."""
         if not code.endswith((".cu", ".cuh")):
-            source = f"__device__ float f(float x) {{ return (\n#line 1\n{code}\n); }}"
-            return cls(code, source, language="cuda")
+            return cls(code, code, language="cuda", is_expression=True)
         return replace(cls.from_file(Path(code), code), language="cuda")
+
+    @classmethod
+    def from_kernel(cls, path: str | Path) -> Self:
+        """An elementwise kernel in a `.ptx` or a `.cubin` file."""
+        if str(path).endswith(".ptx"):
+            return replace(cls.from_file(Path(path), str(path)), language="ptx")
+        return cls(str(path), "", path=Path(path), language="cubin")
+
+    @cached_property
+    def specification(self) -> Specification:
+        header = read_header(self.source, str(self.path or self.name))
+        full = replace(self, **{key: new for key, new in header.items() if not getattr(self, key)})
+        signature = full._signature()
+        if full.domain2 and len(signature.operands) == 1:
+            raise SassError(f"{self.name} has a domain for x2, but only one operand")
+        if full.monotonic not in (None, *DIRECTIONS):
+            raise SassError(f"monotonic is {' or '.join(DIRECTIONS)}, not {full.monotonic!r}")
+        inputs = Specification(
+            signature,
+            inputs=full.inputs,
+            domain=full.domain and Interval(*full.domain),
+            domain2=full.domain2 and Interval(*full.domain2),
+            monotonic=full.monotonic,
+        )
+        if not self.is_judged:
+            return inputs
+        if full.reference and full.is_right:
+            raise SassError(f"{self.name} has both a reference and `is_right`: give one of them")
+        return replace(
+            inputs,
+            reference=full.reference,
+            bounds=tuple(full.bounds),
+            flushes=full.flushes,
+            ignores_specials=full.ignores_specials,
+            is_right=full.is_right,
+        )
+
+    @property
+    def signature(self) -> Signature:
+        return self.specification.signature
+
+    @property
+    def cuda_source(self) -> str:
+        """CUDA code that defines `f`, after the headers of its types."""
+        operands, result = self.signature
+        headers = dict.fromkeys(kind.header for kind in (*operands, result) if kind.header)
+        includes = "".join(f"#include <{header}>\n" for header in headers)
+        if not self.is_expression:
+            return f"{includes}#line 1\n{self.source}" if includes else self.source
+        named = zip(operands, ("x", "x2"), strict=False)
+        head = f"{result.cuda} f({', '.join(f'{kind.cuda} {name}' for kind, name in named)})"
+        cast = "" if self.signature == Signature() else result.cuda
+        return f"{includes}__device__ {head} {{ return {cast}(\n#line 1\n{self.source}\n); }}"
 
     def ranges(self, within: range = DOMAIN) -> list[range]:
         """The inputs that a sweep of `within` covers."""
-        overlaps = [
-            range(
-                max(part.start, self.inputs.start, within.start),
-                min(part.stop, self.inputs.stop, within.stop),
-            )
-            for part in (self.domain.ranges() if self.domain else [DOMAIN])
-        ]
-        return [part for part in overlaps if part]
+        return self.specification.ranges(within)
 
-
-def _read_header(source: str, file: str) -> dict[str, Any]:
-    fields: dict[str, Any] = {}
-    for number, line in enumerate(source.split("\n"), 1):
-        if match := _HEADER.fullmatch(line):
-            try:
-                _set_field(fields, match[1].lower(), match[2].lower())
-            except SassError as error:
-                place = file, number, match.start(2) + 1
-                raise SourceError([Diagnostic(*place, str(error), line)]) from None
-    return fields
-
-
-def _set_field(fields: dict[str, Any], key: str, value: str) -> None:
-    match key:
-        case "reference":
-            fields["reference"] = value
-        case "bound" | "bounds":
-            fields["bounds"] = (*fields.get("bounds", ()), Bound.parse(value))
-        case "domain":
-            fields["domain"] = Interval.parse(value)
-        case _:
-            name, choices = _SWITCHES[key]
-            if value not in choices:
-                raise SassError(f"{key} are {' or '.join(choices)}, not {value!r}")
-            fields[name] = value == choices[1]
+    def _signature(self) -> Signature:
+        if self.reference:
+            needed = find_reference(self.reference).operands
+        else:
+            needed = 2 if self.is_expression and re.search(r"\bx2\b", self.source) else 1
+        if not needed <= (count := self.operands or needed) <= 2:
+            raise SassError(f"{self.name} cannot have {count} operand(s): it needs {needed}, or 2")
+        kind = find_type(self.type) if self.type else FLOAT32
+        return Signature((kind,) * count, find_type(self.result_type or kind.name))

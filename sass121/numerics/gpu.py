@@ -1,7 +1,10 @@
 """Sweeps on the GPU. Inputs are made, and results judged, on the device."""
 
+import threading
 from collections.abc import Iterator, Sequence
+from contextlib import nullcontext
 from functools import cached_property
+from typing import Any
 
 import numpy as np
 from numpy.typing import NDArray
@@ -9,11 +12,14 @@ from numpy.typing import NDArray
 from sass121.chip import Buffer, Device, Kernel, Module, load_assembled, open_device
 from sass121.errors import MissingToolError
 from sass121.isa.targets import get_target
+from sass121.numerics.candidate import code_of, compile_code
 from sass121.numerics.cuda.kernel import ROWS, THREADS, TILE, JudgeKernel
+from sass121.numerics.cuda.producer import CompiledProducer
 from sass121.numerics.digest import BLOCK, DOMAIN, join, split
 from sass121.numerics.function import Function
-from sass121.numerics.runner import UNWRITTEN, LackingFormError, Origin
-from sass121.numerics.snippet import assemble_snippet, code_of
+from sass121.numerics.runner import UNWRITTEN, LackingFormError, Origin, unwritten_mark
+from sass121.numerics.signature import Signature
+from sass121.numerics.snippet import assemble_snippet
 from sass121.numerics.tally import MOST_COLLECTED, Tally
 
 _CHUNK = 1 << 27  # outputs held at once: 512 MiB
@@ -37,16 +43,24 @@ def find_target(function: Function, arch: str | None) -> tuple[Device, str]:
 
 
 class GpuRunner:
-    """A snippet runs in a kernel of our assembler's, which leaves its outputs for the judge.
+    """The code runs in a kernel of its own, which leaves its outputs for the judge.
 
-    CUDA code runs within the judge's own kernel, unless its outputs have to be checked one by one.
+    Plain float32 CUDA code runs within the judge's kernel, unless its outputs have to be checked
+    one by one.
     """
 
     def __init__(self, function: Function, device: Device, arch: str) -> None:
         self._function, self._device, self._arch = function, device, arch
+        self._signature = function.signature
         self._snippet = assemble_snippet(function, arch) if function.language == "sass" else None
+        self._can_fuse = function.language == "cuda" and not function.flags
+        self._can_fuse &= self._signature == Signature()
+        self._compiled = None
+        if not (self._snippet or self._can_fuse):
+            self._compiled = CompiledProducer(device, compile_code(function, arch), self._signature)
         code = self._snippet.code if self._snippet else code_of(function, arch)
         self._judges: dict[bool, tuple[JudgeKernel, Module]] = {}
+        self._lock = threading.Lock()
         self.name = function.name
         self.origin = Origin("gpu", device.name, arch, code, device.driver_version)
         self.device_seconds: float | None = None
@@ -67,21 +81,42 @@ class GpuRunner:
         return None
 
     def scan(self, blocks: Sequence[range]) -> Iterator[Tally]:
-        tallies = self._scan(blocks, UNWRITTEN[0], _OUTPUTS_A_THREAD if self._snippet else None)
-        if any(t["unwritten"] or t["judged"] != len(block) for block, t in tallies.items()):
-            tallies = self._recount(blocks)
-        return iter(tallies.values())
+        """The kernel has one row for each block, so ranges that share one take turns."""
+        found: dict[range, Tally] = {}
+        while waiting := {b.start // BLOCK: b for b in blocks if b not in found}:
+            turn = sorted(waiting.values(), key=lambda block: block.start)
+            tallies = self._scan(turn, UNWRITTEN[0], None if self._can_fuse else _OUTPUTS_A_THREAD)
+            if any(t["unwritten"] or t["judged"] != len(block) for block, t in tallies.items()):
+                tallies = self._recount(turn)
+            found |= tallies
+        return (found[block] for block in blocks)
 
-    def evaluate(self, inputs: NDArray[np.uint32]) -> NDArray[np.uint32]:
-        results = np.empty_like(inputs)
-        for part in split(range(len(inputs)), BLOCK):
-            with (
-                self._device.upload(inputs[part.start : part.stop]) as given,
-                self._device.allocate(given.size) as outputs,
-            ):
-                _produce(self._producer, outputs, range(len(part)), UNWRITTEN[0], 1, given)
-                results[part.start : part.stop] = outputs.read(np.uint32)
-        return results
+    def evaluate(self, *inputs: NDArray[Any]) -> NDArray[Any]:
+        result = self._signature.result
+        outputs = np.empty(len(inputs[0]), result.format.dtype)
+        for part in split(range(len(outputs)), BLOCK):
+            piece = slice(part.start, part.stop)
+            with self._lock:
+                outputs[piece] = self._evaluate(*(array[piece] for array in inputs))
+        if result.width < 32:
+            outputs = np.where(outputs == unwritten_mark(result), outputs, outputs & result.mask)
+        return outputs
+
+    def _evaluate(self, *inputs: NDArray[Any]) -> NDArray[Any]:
+        device, count = self._device, len(inputs[0])
+        if self._compiled:
+            return self._compiled.evaluate(*inputs)
+        if self._signature.is_enumerable:
+            with device.upload(inputs[0]) as given, device.allocate(given.size) as outputs:
+                _produce(self._producer, outputs, range(count), UNWRITTEN[0], 1, given)
+                return outputs.read(np.uint32)
+        with (
+            device.upload(inputs[0].astype(np.uint64)) as xs,
+            device.upload(inputs[-1].astype(np.uint64)) as seconds,
+            device.upload(np.full(count, unwritten_mark(self._signature.result), np.uint64)) as ys,
+        ):
+            self._producer.launch(-(-count // THREADS), THREADS, ys, xs, seconds, count)
+            return ys.read(np.uint64)
 
     def _recount(self, blocks: Sequence[range]) -> dict[range, Tally]:
         """With a thread and a mark for every output, and other marks where one may be a result."""
@@ -96,18 +131,24 @@ class GpuRunner:
         """`each` is the outputs to a thread of the producer; with None the judge is fused."""
         judge, module = self._judge(is_fused=each is None)
         device, kernel = self._device, module.kernel("judge")
-        producer = self._producer if each else None  # loaded before the timing starts
-        size = _CHUNK if producer else len(DOMAIN)
+        producer = self._producer if each and not self._compiled else None  # before the timing
+        size = _CHUNK if each else len(DOMAIN)
         chunks = [chunk for run in join(blocks) for chunk in split(run, size)]
+        longest = max(map(len, chunks)) if each else 0
         with (
-            device.allocate(4 * max(map(len, chunks)) if producer else 0) as outputs,
+            self._compiled.room(longest) if self._compiled else nullcontext() as compiled,
+            device.allocate(4 * longest) as outputs,
             device.upload(np.zeros((ROWS, len(judge.slots)), np.uint64)) as rows,
-            device.allocate(8 * ROWS * MOST_COLLECTED) as collected,
+            device.allocate(
+                8 * ROWS * MOST_COLLECTED * max(len(judge.collections), 1)
+            ) as collected,
         ):
 
             def launch() -> None:
                 for chunk in chunks:
-                    if producer and each:
+                    if compiled:
+                        compiled(outputs, chunk, mark)
+                    elif producer and each:
                         _produce(producer, outputs, chunk, mark, each)
                     first, last = chunk[0], chunk[-1]
                     tiles = last // TILE - first // TILE + 1

@@ -1,8 +1,8 @@
 """The bare MUFU instructions, with the bounds that the PTX ISA manual gives for them."""
 
 from sass121.fp.mufu import FORMS
-from sass121.numerics.digest import DOMAIN
-from sass121.numerics.function import Bound, Function, Interval, Metric
+from sass121.numerics.function import Function
+from sass121.numerics.specification import Bound, Interval, Metric
 
 
 def _ptx(limit: float, metric: Metric, on: Interval | None = None, outside: bool = False) -> Bound:
@@ -27,8 +27,10 @@ _DOCUMENTED: dict[str, tuple[str, *tuple[Bound, ...]]] = {
 
 def _function(form: str) -> Function:
     name, source = f"mufu.{form.lower()}", f"MUFU.{form} y, x ;"
+    if "." in form:
+        return Function(name, source, inputs=range(1 << 16), type=name.rpartition(".")[2])
     if form not in _DOCUMENTED:
-        return Function(name, source, inputs=range(1 << 16) if "." in form else DOMAIN)
+        return Function(name, source)
     reference, *bounds = _DOCUMENTED[form]
     return Function(name, source, reference, tuple(bounds), flushes=form != "TANH")
 

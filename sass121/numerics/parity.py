@@ -3,20 +3,20 @@
 from collections.abc import Iterable, Iterator
 from contextlib import suppress
 from dataclasses import replace
-from itertools import islice
 from typing import NamedTuple
 
 import numpy as np
 
 from sass121.errors import SassError
-from sass121.numerics.digest import DOMAIN, locate
+from sass121.numerics.digest import DOMAIN, locate, split
 from sass121.numerics.function import Function
 from sass121.numerics.runner import Runner, open_runner
 
 Digests = dict[range, int]
 
-_SHOWN = 8  # mismatches named
-_COMPARED_DIRECTLY = 1 << 12
+SHOWN = 8  # mismatches named
+
+_PIECE = 1 << 22
 
 
 class Run(NamedTuple):
@@ -25,6 +25,7 @@ class Run(NamedTuple):
     label: str
     digests: Digests
     witnesses: Iterable[Runner] = ()
+    is_live: bool = False  # its witness has just made them
 
 
 class Mismatch(NamedTuple):
@@ -38,15 +39,17 @@ class Parity(NamedTuple):
     against: str
     inputs: int
     differing: list[range]
-    mismatches: list[Mismatch]  # the first few, in the first block that differs
+    mismatches: list[Mismatch]  # the first few
+    differing_inputs: int | None = None  # known where both sides can be run
+    left_out: tuple[str, ...] = ()  # what only one of two stored results holds
 
     @property
     def passed(self) -> bool:
-        return not self.differing
+        return not (self.differing or self.mismatches or self.left_out)
 
 
 def without_reference(function: Function) -> Function:
-    return replace(function, reference=None, bounds=(), is_right=None)
+    return replace(function, is_judged=False)
 
 
 def witnesses_of(*functions: Function | None) -> Iterator[Runner]:
@@ -61,39 +64,45 @@ def compare(ours: Run, theirs: Run) -> Parity | None:
     """Over the blocks that both cover alike. None if there is no such block."""
     shared = [block for block in ours.digests if block in theirs.digests]
     differing = [block for block in shared if ours.digests[block] != theirs.digests[block]]
-    mismatches = _find_mismatches(ours, theirs, differing[0]) if differing else []
-    return Parity(theirs.label, sum(map(len, shared)), differing, mismatches) if shared else None
+    found = _find_mismatches(ours, theirs, differing) if differing else ([], 0)
+    return Parity(theirs.label, sum(map(len, shared)), differing, *found) if shared else None
 
 
-def _digest(runner: Runner, inputs: range) -> int:
-    (tally,) = runner.scan([inputs])
-    return tally["digest"]
+def _witness(run: Run, blocks: list[range]) -> Runner | None:
+    """A runner that gives the run's digests."""
+    expected = [run.digests[block] for block in blocks]
+    for runner in run.witnesses:
+        if run.is_live or [tally["digest"] for tally in runner.scan(blocks)] == expected:
+            return runner
+    return None
 
 
-def _find_mismatches(ours: Run, theirs: Run, block: range) -> list[Mismatch]:
-    our_runner, their_runner = (
-        next((each for each in run.witnesses if _digest(each, block) == run.digests[block]), None)
-        for run in (ours, theirs)
-    )
+def _find_mismatches(
+    ours: Run, theirs: Run, blocks: list[range]
+) -> tuple[list[Mismatch], int | None]:
+    our_runner, their_runner = _witness(ours, blocks), _witness(theirs, blocks)
     if our_runner and their_runner:
-        return list(islice(_bisect(our_runner, their_runner, block), _SHOWN))
-    if not (found := locate(block, ours.digests[block], theirs.digests[block])):
-        return []
+        return _compare_outputs(our_runner, their_runner, blocks)
+    if not (found := locate(blocks[0], ours.digests[blocks[0]], theirs.digests[blocks[0]])):
+        return [], None
     x, excess = found
     if not (runner := our_runner or their_runner):
-        return [Mismatch(x, None, None, is_inferred=True)]
+        return [Mismatch(x, None, None, is_inferred=True)], None
     (y,) = runner.evaluate(np.array([x], np.uint32)).tolist()
     outputs = (y, y - excess) if our_runner else (y + excess, y)
-    return [Mismatch(x, *outputs, is_inferred=True)] if all(o in DOMAIN for o in outputs) else []
+    return [Mismatch(x, *outputs, is_inferred=True)] * all(o in DOMAIN for o in outputs), None
 
 
-def _bisect(ours: Runner, theirs: Runner, inputs: range) -> Iterator[Mismatch]:
-    if len(inputs) <= _COMPARED_DIRECTLY:
-        xs = np.arange(inputs.start, inputs.stop, dtype=np.uint32)
-        pairs = zip(inputs, ours.evaluate(xs).tolist(), theirs.evaluate(xs).tolist(), strict=True)
-        yield from (Mismatch(x, our, their) for x, our, their in pairs if our != their)
-        return
-    middle = len(inputs) // 2
-    for half in (inputs[:middle], inputs[middle:]):
-        if _digest(ours, half) != _digest(theirs, half):
-            yield from _bisect(ours, theirs, half)
+def _compare_outputs(
+    ours: Runner, theirs: Runner, blocks: list[range]
+) -> tuple[list[Mismatch], int]:
+    mismatches: list[Mismatch] = []
+    count = 0
+    for piece in (piece for block in blocks for piece in split(block, _PIECE)):
+        xs = np.arange(piece.start, piece.stop, dtype=np.uint32)
+        our, their = ours.evaluate(xs), theirs.evaluate(xs)
+        places = np.flatnonzero(our != their)
+        count += len(places)
+        shown = places[: SHOWN - len(mismatches)]
+        mismatches += [Mismatch(piece[n], int(our[n]), int(their[n])) for n in shown]
+    return mismatches, count

@@ -11,11 +11,12 @@ from typing import Any, NamedTuple
 from sass121.errors import SassError
 from sass121.files import data_path, input_name, read_text, write_atomically
 from sass121.numerics import report
+from sass121.numerics.candidate import code_of
 from sass121.numerics.catalog import find_shipped
-from sass121.numerics.digest import split
-from sass121.numerics.function import Function, parse_range
+from sass121.numerics.digest import join, split
+from sass121.numerics.function import Function
 from sass121.numerics.parity import Digests, Parity, Run, compare, witnesses_of
-from sass121.numerics.snippet import code_of
+from sass121.numerics.specification import parse_range
 
 FORMAT, VERSION = "sass121-sweep-record", 1
 
@@ -77,6 +78,8 @@ def write_record(result: report.Report, folder: Path) -> Path:
     """Add a run to its function's record. A record of other results is replaced only if the code
     has changed: otherwise the two disagree, and that is no thing to write over.
     """
+    if result.search:
+        raise SassError(f"{result.function.name} was searched, and so has no digests to record")
     path, fields = record_path(folder, result.function.name), result.to_json()
     runs = [{name: fields[name] for name in _RUN_FIELDS}]
     for old in read_results(path) if path.exists() else ():
@@ -108,14 +111,28 @@ def _is_current(record: Stored, function: Function) -> bool:
 
 
 def compare_files(ours: str | Path, theirs: str | Path) -> list[tuple[str, Parity]]:
-    """The parity of each function in both files, or of their only results whatever the names."""
+    """The parity of each function, or of the files' only results whatever their names.
+
+    A function or a block that only one file has fails, since nothing vouches for it.
+    """
     first, second = read_results(ours), read_results(theirs)
-    pairs = [(a, b) for a in first for b in second if a.function == b.function]
+    files = input_name(ours), input_name(theirs)
+    is_single = len(first) == len(second) == 1
+    pairs = [(a, b) for a in first for b in second if is_single or a.function == b.function]
+    if not pairs:
+        raise SassError(f"{files[0]} and {files[1]} have no function in common")
     verdicts = []
-    for a, b in [(first[0], second[0])] if len(first) == len(second) == 1 else pairs:
+    for a, b in pairs:
         if not (parity := compare(a.as_run(), b.as_run())):
             raise SassError(f"the results for {a.function} cover none of the same blocks")
-        verdicts.append((a.function, parity))
-    if not verdicts:
-        raise SassError(f"{ours} and {theirs} have no function in common")
+        left_out = [
+            f"only {file} has the digest of {report.format_range(run)}"
+            for file, one, other in zip(files, (a, b), (b, a), strict=True)
+            for run in join(block for block in one.digests if block not in other.digests)
+        ]
+        verdicts.append((a.function, parity._replace(left_out=tuple(left_out))))
+    paired = {result.function for pair in pairs for result in pair}
+    for file, other, results in zip(files, files[::-1], (first, second), strict=True):
+        absent = Parity(other, 0, [], [], None, (f"only {file} has this function",))
+        verdicts += [(each.function, absent) for each in results if each.function not in paired]
     return verdicts

@@ -1,13 +1,20 @@
 """The outcome of one sweep, and its JSON form."""
 
+import math
+import sys
 from dataclasses import dataclass, field
 from typing import Any
 
-from sass121.numerics.accuracy import Accuracy, Check, Faults, Worst
+from sass121.numerics.accuracy import Accuracy, Check, Worst
 from sass121.numerics.digest import combine, join
-from sass121.numerics.function import Function, Metric, float_of
+from sass121.numerics.function import Function
+from sass121.numerics.monotonic import Monotony
 from sass121.numerics.parity import Digests, Parity
 from sass121.numerics.runner import Origin
+from sass121.numerics.search import Search
+from sass121.numerics.signature import Signature
+from sass121.numerics.specification import Interval, Metric
+from sass121.numerics.summary import Faults
 
 FORMAT, VERSION = "sass121-sweep", 1
 
@@ -25,10 +32,9 @@ class Report:
     seconds: float = 0
     device_seconds: float | None = None
     notes: list[str] = field(default_factory=list)
-
-    @property
-    def inputs(self) -> int:
-        return sum(map(len, self.digests))
+    inputs: int = 0
+    search: Search | None = None  # None if the inputs were enumerated
+    monotony: Monotony | None = None
 
     @property
     def digest(self) -> int:
@@ -36,56 +42,58 @@ class Report:
 
     @property
     def passed(self) -> bool:
-        verdicts = (verdict.passed for verdict in (self.accuracy, self.parity) if verdict)
+        verdicts = (each.passed for each in (self.accuracy, self.parity, self.monotony) if each)
         return not self.unwritten.count and False not in verdicts
 
     def to_json(self) -> dict[str, Any]:
+        writer = _Writer(self.function.signature)
         return {
             "format": FORMAT,
             "version": VERSION,
             "function": self.function.name,
             **self.origin._asdict(),
             "passed": self.passed,
+            "exhaustive": not self.search,
+            "search": self.search and self.search._asdict(),
             "inputs": self.inputs,
-            "reference": self.function.reference,
-            **_figures(self.accuracy),
-            "unwritten": _faults(self.unwritten),
-            "accuracy": self.accuracy and _accuracy(self.accuracy),
-            "parity": self.parity and parity_to_json(self.parity),
+            "reference": self.function.specification.reference,
+            "specification": _specification(self.function),
+            **writer.figures(self.accuracy),
+            "unwritten": writer.faults(self.unwritten),
+            "accuracy": self.accuracy and writer.accuracy(self.accuracy),
+            "parity": self.parity and parity_to_json(self.parity, self.function.signature),
+            "monotonic": self.monotony and writer.monotony(self.monotony),
             "notes": self.notes,
             "seconds": round(self.seconds, 3),
             "device_seconds": self.device_seconds,
-            "digest": f"{self.digest:016x}",
+            "digest": None if self.search else f"{self.digest:016x}",
             "ranges": [format_range(run) for run in join(self.digests)],
             "digests": [f"{digest:016x}" for digest in self.digests.values()],
         }
 
 
-def format_bits(bits: int | None) -> str | None:
-    return None if bits is None else f"{bits:#010x}"
+def format_bits(bits: int | None, width: int = 32) -> str | None:
+    return None if bits is None else f"{bits:#0{max(width, 32) // 4 + 2}x}"
 
 
 def format_range(inputs: range) -> str:
     return f"{inputs.start:#010x}:{inputs.stop:#010x}"
 
 
-def format_float(bits: int) -> str:
-    """As C's `%a` prints it: `0x1.8p+1`."""
-    digits, mark, exponent = float_of(bits).hex().partition("p")
-    return digits.rstrip("0").rstrip(".") + mark + exponent
-
-
-def parity_to_json(parity: Parity) -> dict[str, Any]:
+def parity_to_json(parity: Parity, signature: Signature | None = None) -> dict[str, Any]:
+    signature = signature or Signature()
     return {
         "passed": parity.passed,
         "against": parity.against,
         "inputs": parity.inputs,
+        "differing_inputs": parity.differing_inputs,
         "differing_blocks": [format_range(block) for block in parity.differing],
+        "left_out": list(parity.left_out),
         "first_mismatches": [
             {
-                "input": format_bits(mismatch.input),
-                "ours": format_bits(mismatch.ours),
-                "theirs": format_bits(mismatch.theirs),
+                "input": format_bits(mismatch.input, signature.width),
+                "ours": format_bits(mismatch.ours, signature.result.width),
+                "theirs": format_bits(mismatch.theirs, signature.result.width),
                 "inferred": mismatch.is_inferred,
             }
             for mismatch in parity.mismatches
@@ -93,48 +101,99 @@ def parity_to_json(parity: Parity) -> dict[str, Any]:
     }
 
 
-def _figures(accuracy: Accuracy | None) -> dict[str, Any]:
-    worst: dict[Metric, Worst] = accuracy.worst if accuracy else {}
-    errors = {metric: found.error for metric, found in worst.items()}
-    first_wrong = accuracy.first_wrong if accuracy else None
+def _specification(function: Function) -> dict[str, Any]:
+    def interval(domain: Interval | None) -> str | None:
+        return domain and f"{domain.low!r}:{domain.high!r}"
+
+    specification = function.specification
     return {
-        "max_ulp": errors.get("ulp"),
-        "worst_input": format_bits(worst["ulp"].input if "ulp" in worst else first_wrong),
-        "max_relative": errors.get("relative"),
-        "max_absolute": errors.get("absolute"),
-        "misrounded": accuracy and accuracy.misrounded,
+        "operands": [operand.name for operand in specification.signature.operands],
+        "result": specification.signature.result.name,
+        "reference": specification.reference,
+        "bounds": list(map(str, specification.bounds)),
+        "domain": interval(specification.domain),
+        "domain2": interval(specification.domain2),
+        "flushed": specification.flushes,
+        "ignore_specials": specification.ignores_specials,
+        "monotonic": specification.monotonic,
+        "flags": list(function.flags),
     }
 
 
-def _accuracy(accuracy: Accuracy) -> dict[str, Any]:
-    kinds = accuracy.kinds.items()
-    return {
-        "passed": accuracy.passed,
-        "exact": not accuracy.caveats,
-        "near_ties_settled": accuracy.settled,
-        "bounds": [_check(check) for check in accuracy.checks],
-        "worst": {metric: _worst(found) for metric, found in accuracy.worst.items()},
-        "kinds": {name: {"inputs": k.inputs, "wrong": _faults(k.wrong)} for name, k in kinds},
-    }
+def _finite(error: float | None) -> float | None:
+    """JSON has no infinity, which only an error between float64 values can reach."""
+    return sys.float_info.max if error == math.inf else error
 
 
-def _check(check: Check) -> dict[str, Any]:
-    return {
-        "bound": str(check.bound),
-        "source": check.bound.source or None,
-        "passed": check.passed,
-        "worst": check.worst and _worst(check.worst),
-    }
+@dataclass
+class _Writer:
+    signature: Signature
 
+    def _input(self, bits: int | None) -> str | None:
+        return format_bits(bits, self.signature.width)
 
-def _worst(worst: Worst) -> dict[str, Any]:
-    return {
-        "error": worst.error,
-        "input": format_bits(worst.input),
-        "x": format_float(worst.input),
-        "y": format_float(worst.output),
-    }
+    def faults(self, faults: Faults) -> dict[str, Any]:
+        return {"count": faults.count, "first": self._input(faults.first)}
 
+    def figures(self, accuracy: Accuracy | None) -> dict[str, Any]:
+        worst: dict[Metric, Worst] = accuracy.worst if accuracy else {}
+        errors = {metric: _finite(found.error) for metric, found in worst.items()}
+        first_wrong = accuracy.first_wrong if accuracy else None
+        return {
+            "max_ulp": errors.get("ulp"),
+            "worst_input": self._input(worst["ulp"].input if "ulp" in worst else first_wrong),
+            "max_relative": errors.get("relative"),
+            "max_absolute": errors.get("absolute"),
+            "misrounded": accuracy and accuracy.misrounded,
+        }
 
-def _faults(faults: Faults) -> dict[str, Any]:
-    return {"count": faults.count, "first": format_bits(faults.first)}
+    def accuracy(self, accuracy: Accuracy) -> dict[str, Any]:
+        kinds = {
+            name: {"inputs": kind.inputs, "wrong": self.faults(kind.wrong)}
+            for name, kind in accuracy.kinds.items()
+        }
+        for name, (output, expected) in accuracy.examples.items():
+            kinds[name]["example"] = {
+                "y": self.signature.result.hexadecimal(output),
+                "expected": expected,
+            }
+        return {
+            "passed": accuracy.passed,
+            "exact": not accuracy.caveats,
+            "undecided": self.faults(accuracy.undecided),
+            "near_ties_settled": accuracy.settled,
+            "bounds": [self._check(check, accuracy) for check in accuracy.checks],
+            "worst": {metric: self._worst(found) for metric, found in accuracy.worst.items()},
+            "worst_inputs": [
+                {**self._worst(w), "metric": accuracy.metric} for w in accuracy.listed
+            ],
+            "kinds": kinds,
+        }
+
+    def _check(self, check: Check, accuracy: Accuracy) -> dict[str, Any]:
+        return {
+            "bound": str(check.bound),
+            "source": check.bound.source or None,
+            "passed": check.passed and not accuracy.undecided.count,
+            "over": self.faults(check.over),
+            "worst": check.worst and self._worst(check.worst),
+        }
+
+    def _worst(self, worst: Worst) -> dict[str, Any]:
+        values = self.signature.describe(worst.input).split(", ")
+        return {
+            "error": _finite(worst.error),
+            "input": self._input(worst.input),
+            **dict(zip(("x", "x2"), values, strict=False)),
+            "y": self.signature.result.hexadecimal(worst.output),
+            "exact": worst.exact,
+        }
+
+    def monotony(self, monotony: Monotony) -> dict[str, Any]:
+        first = monotony.first
+        return {
+            "passed": monotony.passed,
+            "direction": monotony.direction,
+            "reversals": monotony.reversals,
+            "first": first and list(map(self._input, first.inputs)),
+        }

@@ -4,6 +4,7 @@ import hashlib
 import re
 from collections.abc import Iterable
 from pathlib import Path
+from string import Template
 from typing import NamedTuple
 
 from sass121.asm import build
@@ -13,6 +14,8 @@ from sass121.errors import Diagnostic, SourceError, warn
 from sass121.files import read_text
 from sass121.isa.control import CONTROL_MASK
 from sass121.numerics.function import Function
+from sass121.numerics.runner import unwritten_mark
+from sass121.numerics.signature import Signature
 from sass121.syntax.source import split_lines
 
 _PLACE = "// SNIPPET\n"
@@ -23,29 +26,27 @@ class Snippet(NamedTuple):
     cubin: bytes
     words: list[int]  # the snippet's own
     address: int
-    x: int  # the numbers of the registers
-    y: int
+    inputs: list[int]  # the numbers of the registers of x and x2,
+    outputs: list[int]  # and of y
     code: str  # a hash of the words, less their control bits
+    places: dict[int, str]  # the line of source at each address
 
 
 def hash_code(code: bytes) -> str:
     return hashlib.sha256(code).hexdigest()[:16]
 
 
-def code_of(function: Function, arch: str) -> str:
-    """A hash of the code under test: a snippet's words, or the text of CUDA code."""
-    if function.language == "cuda":
-        return hash_code(function.source.encode())
-    return assemble_snippet(function, arch).code
-
-
 def assemble_snippet(function: Function, arch: str) -> Snippet:
-    name = str(function.path or function.name)
+    name, signature = str(function.path or function.name), function.signature
     for line in split_lines(function.source, name):
         if directive := _KERNEL_DIRECTIVE.match(line.text):
             message = f"a snippet has no {directive[1]}: it only computes the register y from x"
             raise SourceError([line.error(message)])
-    head, tail = read_text(Path(__file__).with_name("snippet.sass")).split(_PLACE)
+    frame = Path(__file__).with_name(f"snippet{'' if signature.is_enumerable else '_wide'}.sass")
+    size = ".64" if signature.result.width == 64 else ""
+    head, tail = Template(read_text(frame)).substitute(size=size).split(_PLACE)
+    declarations, entry = _entry(signature)
+    head += "".join(f"{line}\n" for line in (*declarations, *entry))
     skipped = head.count("\n")
     try:
         program = build(f"{head}{function.source}\n{tail}", arch, name=name)
@@ -54,16 +55,48 @@ def assemble_snippet(function: Function, arch: str) -> Snippet:
     for warning in _moved(program.warnings, name, skipped):
         warn(warning)
     (kernel,), (lines,) = program.functions, program.positions.values()
-    # The snippet lies between the kernel's own writes of y and x, and the two steps that store it.
-    first = next(n for n, line in enumerate(lines) if "MOV x, sweep_bits" in line.original) + 1
-    store = next(n for n, line in enumerate(lines) if "STG.E global[sweep_" in line.original)
+    # Each line of the entry and of the tail is one instruction, so the snippet's lie between.
+    first = next(n for n, at in enumerate(lines) if (at.file, at.number) == (name, skipped)) + 1
+    stop = len(lines) - tail.count("\n")
     words, decode = kernel.words, get_codec(arch).decode
-    y, x = (decode(word).operands[0].registers[0].number for word in words[first - 2 : first])
-    code = words[first : store - 1]
-    if not code:
+    if not (code := words[first:stop]):
         raise SourceError([Diagnostic(name, 1, 1, "the snippet has no instructions")])
+    written = [
+        next(r.number for r in decode(word).registers if r.file == "R" and r.is_written)
+        for word in words[first - len(entry) : first]
+    ]
+    places = {
+        n * WORD_BYTES: f"{line.file}:{line.number - skipped * (line.file == name)}"
+        for n, line in enumerate(lines[first:stop], first)
+    }
+    outputs = 1 + (signature.result.width == 64)
     digest = hash_code(pack_words(word & ~CONTROL_MASK for word in code))
-    return Snippet(program.cubin, code, first * WORD_BYTES, x, y, digest)
+    address = first * WORD_BYTES
+    return Snippet(
+        program.cubin, code, address, written[outputs:], written[:outputs], digest, places
+    )
+
+
+def _entry(signature: Signature) -> tuple[list[str], list[str]]:
+    """Declarations, and an instruction that sets each register of y, of x and of x2.
+
+    The operands are copies, so that the snippet has no scoreboard to wait on.
+    """
+    x_type, result = signature.operands[0], signature.result
+    if signature.is_enumerable and len(signature.operands) == 1:
+        return [], ["MOV y, sweep_mark", "MOV x, sweep_bits"]
+    if signature.is_enumerable:
+        low = f"LOP3.LUT x, sweep_bits, {x_type.mask:#x}, RZ, 0xc0, !PT"
+        high = f"SHF.R.U32.HI x2, RZ, {x_type.width}, sweep_bits"
+        return [".reg x2"], ["MOV y, sweep_mark", low, high]
+    declarations, entry, mark = [], [], unwritten_mark(result)
+    for name, kind in zip(("y", "x", "x2"), (result, *signature.operands), strict=False):
+        halves = [f"{name}[0]", f"{name}[1]"] if kind.width == 64 else [name]
+        declarations.append(f".reg{'.64' if kind.width == 64 else ''} {name}")
+        for n, half in enumerate(halves):
+            value = hex(mark >> 32 * n & 0xFFFFFFFF) if name == "y" else f"sweep_{name}[{n}]"
+            entry.append(f"MOV {half}, {value}")
+    return declarations, entry
 
 
 def _moved(diagnostics: Iterable[Diagnostic], name: str, skipped: int) -> list[Diagnostic]:

@@ -15,6 +15,7 @@ from sass121.numerics.conversions.rounding import (
     value_of,
 )
 from sass121.numerics.function import Function
+from sass121.numerics.signature import TYPES
 
 _HALVES = {"f16": HALF, "bf16": BFLOAT}
 _MINIFLOATS = {"e4m3": E4M3, "e5m2": E5M2, "e2m1": E2M1}
@@ -36,6 +37,8 @@ def _function(
     is_right: Callable[[Lanes, Lanes], Lanes],
     input_bits: int = 32,
 ) -> Function:
+    source, _, target = name.partition(".")[0].partition("_to_")
+    has_types = source in TYPES and target in TYPES
     return Function(
         name,
         "\n".join(lines) + "\n",
@@ -43,6 +46,8 @@ def _function(
         is_right=is_right,
         chips=("sm_121a",) if "e2m1" in name else Function.chips,
         path=Path(__file__).with_name(name),
+        type=source if has_types else None,
+        result_type=target if has_types else None,
     )
 
 

@@ -1,5 +1,6 @@
 """A judge as the source and the cubin of the kernels in `sweep.cu`."""
 
+import math
 from collections.abc import Sequence
 from pathlib import Path
 from string import Template
@@ -39,9 +40,13 @@ class JudgeKernel:
         )
         with np.errstate(all="ignore"):
             is_written = self._trace.lift(True, BOOL) if is_fused else y != unwritten
-            self._write(Judge(function)(x, y, is_written))
+            self._write(Judge(function.specification)(x, y, is_written))
         self._write({"judged": Total(constant(1, U32))})  # too few, if CUDA code ends its thread
         self.source = self._source()
+
+    @property
+    def collections(self) -> list[str]:
+        return [name for name, kind in self.slots if kind is Collect]
 
     def compile(self, arch: str) -> bytes:
         function = self._function
@@ -63,15 +68,17 @@ class JudgeKernel:
         table = rows.read(np.uint64).reshape(ROWS, -1)
         counts = table[:, [kind is Collect for _, kind in self.slots]]
         depth = min(int(counts.max(initial=0)), MOST_COLLECTED)
-        columns = collected.read(np.uint64, depth * ROWS).reshape(depth, ROWS)
+        shape = depth, len(self.collections), ROWS
+        columns = collected.read(np.uint64, math.prod(shape)).reshape(shape)
         numbers = {block: block.start // BLOCK for block in blocks}
-        return {b: self._tally(table[n].tolist(), columns[:, n]) for b, n in numbers.items()}
+        return {b: self._tally(table[n].tolist(), columns[:, :, n]) for b, n in numbers.items()}
 
     def _tally(self, row: list[int], collected: NDArray[np.uint64]) -> Tally:
         tally = Tally()
         for (name, kind), value in zip(self.slots, row, strict=True):
-            if kind is Collect:
-                tally.collected = sorted(collected[:value].tolist())
+            if kind is Collect and value:
+                items = collected[:value, self.collections.index(name)]
+                tally.collected[name] = sorted(items.tolist())
             elif value:
                 (tally.totals if kind is Total else tally.peaks)[name] = value
         return tally
@@ -100,7 +107,8 @@ class JudgeKernel:
         """
         value = self._trace.lift(result.values, result.values.dtype)
         if isinstance(result, Collect):
-            return f"collect(row + {slot}, column, {value});"
+            number = self.collections.index(self.slots[slot][0])
+            return f"collect(row + {slot}, column + {number} * ROWS, {value});"
         if value.dtype == BOOL:
             return f"if ({value}) atomicAdd(counts + {slot}, 1);"
         if isinstance(result, Peak) and value.dtype == U32:
@@ -112,7 +120,7 @@ class JudgeKernel:
         return f"slot{slot} += {value};"
 
     def _source(self) -> str:
-        candidate = f"#define SASS121_CANDIDATE\n#line 1\n{self._function.source}"
+        candidate = f"#define SASS121_CANDIDATE\n#line 1\n{self._function.cuda_source}"
         return Template(read_text(Path(__file__).with_name("sweep.cu"))).substitute(
             candidate=candidate if self._is_fused else "",
             threads=THREADS,
@@ -121,6 +129,7 @@ class JudgeKernel:
             rows=ROWS,
             slots=len(self.slots),
             collected=MOST_COLLECTED,
+            collections=len(self.collections),
             tables="\n".join(self._trace.declarations),
             before=" ".join(f"{kind} slot{n} = 0;" for n, (kind, _) in self._kept.items()),
             body="\n".join(self._trace.lines),

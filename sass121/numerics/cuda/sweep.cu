@@ -20,7 +20,7 @@ typedef float f32;
 typedef double f64;
 
 constexpr u32 THREADS = $threads, TILE = $tile, BLOCK = $block, ROWS = $rows, SLOTS = $slots;
-constexpr u32 COLLECTED = $collected;
+constexpr u32 COLLECTED = $collected, COLLECTIONS = $collections;
 
 template <class To, class From> __device__ __forceinline__ To view(From from) {
   To to;
@@ -61,7 +61,7 @@ __device__ void raise_to(u64* slot, u64 value) {
 __device__ void collect(u64* count, u64* column, u64 value) {
   if (*(volatile u64*)count >= COLLECTED) return;
   u64 place = atomicAdd(count, 1ull);
-  if (place < COLLECTED) column[place * ROWS] = value;
+  if (place < COLLECTED) column[place * COLLECTIONS * ROWS] = value;
 }
 
 extern "C" __global__ void __launch_bounds__(THREADS)

@@ -3,8 +3,8 @@
 import math
 from functools import cache
 
-import mpmath
 import numpy as np
+from flint import arb
 from numpy.typing import NDArray
 
 from sass121.fp.fused import fma
@@ -21,19 +21,19 @@ from sass121.fp.lanes import (
     when,
     where,
 )
+from sass121.numerics.references.precision import precision
 from sass121.numerics.references.series import (
     PI,
     SMALL,
     odd,
     polynomial,
     short_of,
-    undefined_where,
 )
 
 # An angle in half turns, as a sum: an exact part, a part under 2, and a part under 2^-50.
 Angle = tuple[Lanes, Lanes | float, Lanes | float]
 
-_EXPONENTS = 260  # room for the square of a float32; the sine of more is given as a NaN
+_EXPONENTS = 500  # room for every end of an interval
 _ARCTANGENT_STEPS = 16
 
 
@@ -41,8 +41,8 @@ _ARCTANGENT_STEPS = 16
 def _inverse_pi() -> NDArray[np.float64]:
     """For each exponent, three runs of the bits of 1/pi: from the first that is not whole turns."""
     bits = _EXPONENTS + 200
-    with mpmath.workprec(bits + 10):
-        scaled = int(mpmath.ldexp(1 / mpmath.pi, bits))
+    with precision(2 * bits):
+        scaled = int((2**bits / arb.pi()).floor().unique_fmpz())
 
     def run(lowest: int) -> float:
         return math.ldexp(scaled >> bits + lowest & (1 << 53) - 1, lowest)
@@ -57,7 +57,7 @@ def _half_turns(size: Lanes) -> Angle:
     first, second = size * high, size * middle
     exact = _modulo_two(first) + fma(size, high, -first)
     last = fma(size, low, fma(size, middle, -second))
-    return exact, second, undefined_where(exponent >= _EXPONENTS, last)
+    return exact, second, last
 
 
 def _modulo_two(x: Lanes) -> Lanes:
@@ -108,11 +108,12 @@ def _of_half_turns(x: Lanes, phase: float) -> Lanes:
 
 
 def sinpi(x: Lanes) -> Lanes:
-    return where(x == 0, x, _of_half_turns(x, 0))
+    value = _of_half_turns(x, 0)
+    return where(value == 0, x * 0.0, value)
 
 
 def cospi(x: Lanes) -> Lanes:
-    return _of_half_turns(x, 0.5)
+    return _of_half_turns(x, 0.5) + 0.0  # every zero is positive
 
 
 def sinturns(x: Lanes) -> Lanes:
@@ -125,9 +126,9 @@ def costurns(x: Lanes) -> Lanes:
 
 @cache
 def _arctangents() -> NDArray[np.float64]:
-    with mpmath.workprec(100):
+    with precision(100):
         steps = range(_ARCTANGENT_STEPS + 1)
-        return np.array([float(mpmath.atan(n / _ARCTANGENT_STEPS)) for n in steps])
+        return np.array([float(arb(n / _ARCTANGENT_STEPS).atan()) for n in steps])
 
 
 def _angle(rise: Lanes, run: Lanes) -> Lanes:

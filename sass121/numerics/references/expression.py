@@ -1,145 +1,239 @@
-"""A user's reference: an expression in x, run on float64 lanes and in mpmath."""
+"""A reference as a graph of operations, read from a name or from an expression in x and x2."""
 
-import ast
-import math
-import operator
-from collections.abc import Callable
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass
 from difflib import get_close_matches
-from typing import Any, NamedTuple
+from fractions import Fraction
+from functools import cache
+from typing import Any
 
-import mpmath as mp
+from lark import Lark, Transformer, UnexpectedInput, v_args
 
 from sass121.errors import SassError
-from sass121.fp import lanes
-from sass121.fp.lanes import F64, Lanes, constant, where
-from sass121.numerics.references.exponential import exp2, log2
-from sass121.numerics.references.named import NAMED, WIDE_MARGIN, Reference
-from sass121.numerics.references.series import times_sign, undefined_where
+from sass121.numerics.references.named import BASIC, DEFINITIONS, OPERATIONS
 
-_LONGEST = 1000  # characters, which keeps the tree within Python's stack
-_MULTIPLIED_POWERS = range(-64, 65)
-_CAVEAT = (
-    "the reference is your own expression: counts are exact where its float64 value is right to"
-    " 2^-45, which cancellation or overflow inside it can break"
-)
-
-
-class _Operation(NamedTuple):
-    approximate: Callable[..., Any]
-    exact: Callable[..., Any]
-    operands: int = 1
-
-
-class _Term(NamedTuple):
-    approximate: Callable[[Lanes], Lanes]
-    exact: Callable[[Any], Any]
-    value: float | None = None  # if it does not depend on x
-
-
-def _power(base: Lanes, exponent: Lanes) -> Lanes:
-    size = where((exponent == 0) | (abs(base) == 1), 1, exp2(exponent * log2(abs(base))))
-    is_odd = abs(exponent - 2 * lanes.rint(exponent * 0.5)) == 1
-    is_complex = (base < 0) & (base > -math.inf) & (exponent != lanes.rint(exponent))
-    return undefined_where(is_complex, where(is_odd, times_sign(size, base), size))
-
-
-def _whole_power(base: Lanes, exponent: int) -> Lanes:
-    product = constant(1, F64)
-    for _ in range(abs(exponent)):
-        product = product * base
-    return 1 / product if exponent < 0 else product
-
-
-_POWER = _Operation(_power, mp.power, 2)
-_OPERATORS: dict[type, _Operation] = {
-    ast.Add: _Operation(operator.add, operator.add, 2),
-    ast.Sub: _Operation(operator.sub, operator.sub, 2),
-    ast.Mult: _Operation(operator.mul, operator.mul, 2),
-    ast.Div: _Operation(operator.truediv, operator.truediv, 2),
-    ast.Pow: _POWER,
-    ast.USub: _Operation(operator.neg, operator.neg),
-    ast.UAdd: _Operation(lambda x: x, operator.pos),
+_LONGEST = 1000  # characters
+_DEEPEST = 120  # operations within one another, which keeps every walk within Python's stack
+_LARGEST_EXPONENT = 2000
+_VARIABLES = ("x", "x2", "x3")  # the third is for definitions
+_SPELLINGS = {
+    **{"fabs": "abs", "fmin": "min", "fmax": "max", "ln": "log"},
+    **{"m_pi": "pi", "m_e": "e", "infinity": "inf"},
 }
-_FUNCTIONS = {
-    **{name: _Operation(named.approximate, named.exact) for name, named in NAMED.items()},
-    "pow": _POWER,
-    "abs": _Operation(abs, abs),
-    "floor": _Operation(lanes.floor, mp.floor),
-    "ceil": _Operation(lanes.ceil, mp.ceil),
-    "rint": _Operation(lanes.rint, mp.nint),
-    "trunc": _Operation(lanes.trunc, lambda x: mp.sign(x) * mp.floor(abs(x))),
-    "min": _Operation(lambda a, b: where(lanes.isnan(a) | (b < a), b, a), min, 2),
-    "max": _Operation(lambda a, b: where(lanes.isnan(a) | (b > a), b, a), max, 2),
-}
-_C_SPELLINGS = {"fabs": "abs", "fmin": "min", "fmax": "max", "M_PI": "pi", "M_E": "e"}
-_CONSTANTS = {"pi": mp.pi, "e": mp.e}
+_CONSTANTS = ("pi", "e", "inf", "nan")
+CONDITIONS = ("less", "at_most", "equal", "not", "and", "or")
+
+_GRAMMAR = r"""
+?choice: either
+       | either "?" choice ":" choice       -> if_first
+       | either "if" either "else" choice   -> if_second
+?either: both | either ("or" | "||") both   -> or_
+?both: denial | both ("and" | "&&") denial  -> and_
+?denial: relation | ("not" | "!") denial    -> not_
+?relation: sum | sum (RELATION sum)+        -> relation
+?sum: term | sum "+" term -> add | sum "-" term -> subtract
+?term: signed | term "*" signed -> multiply | term "/" signed -> divide
+?signed: power | "-" signed -> negate | "+" signed
+?power: atom | atom "**" signed             -> raise_to
+?atom: NUMBER -> number | NAME -> name | NAME "(" choice ("," choice)* ")" -> call | "(" choice ")"
+RELATION.2: /[<>=!]=|[<>]/
+NUMBER: /0x(?=\.?[0-9a-f])[0-9a-f]*\.?[0-9a-f]*(p[-+]?\d+)?|(\d(_?\d)*\.?\d*|\.\d+)(e[-+]?\d+)?/i
+NAME: /[a-z_]\w*/i
+%ignore /\s+/
+"""
 
 
-def find_reference(text: str) -> Reference:
-    """A named reference, or an expression in `x` made of those."""
-    text = text.strip()
-    if (name := text.removesuffix("(x)")) in NAMED:
-        return NAMED[name]
+@dataclass(frozen=True, eq=False)
+class Node:
+    """Made only by `node`, so equal parts of an expression are one object."""
+
+    operation: str
+    operands: tuple["Node", ...]
+    number: Fraction  # of a "number", and the exponent of a "whole_power"
+    variables: frozenset[str]
+    depth: int
+
+    def walk(self) -> Iterator["Node"]:
+        """Each distinct node once."""
+        seen, waiting = set(), [self]
+        while waiting:
+            if (each := waiting.pop()) not in seen:
+                seen.add(each)
+                waiting += each.operands
+                yield each
+
+
+def node(operation: str, *operands: Node, number: Fraction | int = 0) -> Node:
+    return _node(operation, operands, Fraction(number))
+
+
+@cache
+def _node(operation: str, operands: tuple[Node, ...], number: Fraction) -> Node:
+    own = [operation] if operation in _VARIABLES else []
+    variables = frozenset(own).union(*(operand.variables for operand in operands))
+    depth = 1 + max((operand.depth for operand in operands), default=0)
+    return Node(operation, operands, number, variables, depth)
+
+
+def parse(text: str) -> Node:
+    """A user's reference. A function's bare name means its value at x, or at x and x2."""
     if len(text) > _LONGEST:
         raise SassError(f"the reference has {len(text)} characters, and the limit is {_LONGEST}")
-    text = f"{text}(x)" if text in _FUNCTIONS else text
+    name = _SPELLINGS.get(text.lower(), text.lower())
+    if OPERATIONS.get(name, 3) < 3:
+        return call(name, [node(variable) for variable in _VARIABLES[: OPERATIONS[name]]])
     try:
-        term = _read(ast.parse(text, mode="eval").body, text)
-    except (SyntaxError, ValueError, RecursionError):
-        raise SassError(f"the reference {text!r} is neither a name nor an expression") from None
-    if term.value is not None:
+        root = _value(_parser(is_internal=False).parse(text))
+    except UnexpectedInput as error:
+        column = max(error.column, 1)
+        if text[column - 1 : column] == "^":
+            raise SassError(f"a reference cannot hold {text!r}: a power is written **") from None
+        raise SassError(
+            f"the reference {text!r} is neither a name nor an expression: see column {column}"
+        ) from None
+    if root.depth > _DEEPEST:
+        raise SassError(f"the reference nests more than {_DEEPEST} operations")
+    if not root.variables:
         raise SassError(f"the reference {text!r} does not depend on x")
-    return Reference(term.approximate, term.exact, WIDE_MARGIN, _CAVEAT)
+    return root
 
 
-def _read(node: ast.expr, text: str) -> _Term:
-    source = ast.get_source_segment(text, node) or text
-    match node:
-        case ast.Name("x"):
-            return _Term(lambda x: x, lambda x: x)
-        case ast.Name(name):
-            number = _look_up(_CONSTANTS, name, "name")
-            return _fold(lambda _: +number, source)
-        case ast.Constant(value) if type(value) in (int, float):
-            return _fold(lambda _: mp.mpf(value if type(value) is int else source), source)
-        case ast.UnaryOp(op, operand) if type(op) in _OPERATORS:
-            return _apply(_OPERATORS[type(op)], [_read(operand, text)], source)
-        case ast.BinOp(left, op, right) if type(op) in _OPERATORS:
-            return _apply(_OPERATORS[type(op)], [_read(left, text), _read(right, text)], source)
-        case ast.Call(ast.Name(name), operands, []):
-            operation = _look_up(_FUNCTIONS, name, "function")
-            return _apply(operation, [_read(operand, text) for operand in operands], source)
-    raise SassError(f"a reference cannot hold {source!r}: only x, numbers, + - * / ** and calls")
+def instance(definition: str, operands: Sequence[Node]) -> Node:
+    """One of our own formulas, with operands in place of its x, x2 and x3."""
+    done = dict(zip(map(node, _VARIABLES), operands, strict=False))
+
+    def substitute(part: Node) -> Node:
+        if part not in done:
+            inner = [substitute(operand) for operand in part.operands]
+            done[part] = node(part.operation, *inner, number=part.number)
+        return done[part]
+
+    return substitute(_definition(definition))
 
 
-def _look_up(table: dict[str, Any], name: str, kind: str) -> Any:
-    if (known := _C_SPELLINGS.get(name, name)) in table:
-        return table[known]
-    close = get_close_matches(name, _FUNCTIONS, 1)
-    hint = f"did you mean {close[0]}(x)?" if close else f"there are {', '.join(_FUNCTIONS)}"
-    raise SassError(f"unknown {kind} {name!r} in the reference: {hint}")
+def call(name: str, operands: Sequence[Node]) -> Node:
+    if name in DEFINITIONS:
+        return instance(DEFINITIONS[name], operands)
+    if name in ("sin", "cos", "tan") and (half_turns := _without_pi(operands[0])):
+        return call(f"{name}pi", [half_turns])  # only so is sin(pi * x) known to be 0 at x = 1
+    if name == "pow" and (exponent := _whole(operands[1])) is not None:
+        return node("whole_power", operands[0], number=exponent)
+    return node(name, *operands)
 
 
-def _apply(operation: _Operation, terms: list[_Term], source: str) -> _Term:
-    if len(terms) != operation.operands:
-        raise SassError(f"{source!r} must have {operation.operands} operand(s), not {len(terms)}")
-
-    def exact(x: Any) -> Any:
-        return operation.exact(*(term.exact(x) for term in terms))
-
-    if all(term.value is not None for term in terms):
-        return _fold(exact, source)
-    if operation is _POWER and (exponent := terms[1].value) in _MULTIPLIED_POWERS:
-        return _Term(lambda x: _whole_power(terms[0].approximate(x), int(exponent or 0)), exact)
-    return _Term(lambda x: operation.approximate(*(term.approximate(x) for term in terms)), exact)
+def _whole(part: Node) -> int | None:
+    if part.operation == "negate" and (size := _whole(part.operands[0])):
+        return -size
+    is_whole = part.operation == "number" and part.number in range(1, 65)
+    return int(part.number) if is_whole else None
 
 
-def _fold(exact: Callable[[Any], Any], source: str) -> _Term:
-    try:
-        with mp.workprec(128):
-            value = float(exact(None))
-    except (ArithmeticError, TypeError, ValueError):
-        value = math.nan
-    if not math.isfinite(value):
-        raise SassError(f"{source!r} in the reference is not a finite real number")
-    return _Term(lambda _: constant(value, F64), exact, value)
+def _without_pi(part: Node) -> Node | None:
+    """What is left of a product that has pi as a factor."""
+    if part.operation == "pi":
+        return node("number", number=1)
+    places = {"multiply": (0, 1), "divide": (0,), "negate": (0,)}.get(part.operation, ())
+    for place in places if part.depth < _DEEPEST else ():
+        if rest := _without_pi(part.operands[place]):
+            return node(part.operation, *part.operands[:place], rest, *part.operands[place + 1 :])
+    return None
+
+
+@cache
+def _definition(text: str) -> Node:
+    return _value(_parser(is_internal=True).parse(text))
+
+
+@cache
+def _parser(is_internal: bool) -> Lark:
+    return Lark(_GRAMMAR, parser="lalr", start="choice", transformer=_Builder(is_internal))
+
+
+def _value(part: Any) -> Node:
+    assert isinstance(part, Node)
+    if part.depth > _DEEPEST:
+        raise SassError(f"the reference nests more than {_DEEPEST} operations")
+    if part.operation in CONDITIONS:
+        raise SassError("a condition in a reference is no number: write `1 if x > 0 else 0`")
+    return part
+
+
+def _condition(part: Node) -> Node:
+    if part.operation not in CONDITIONS:
+        raise SassError("a number in a reference is no condition: compare it, as in `x != 0`")
+    return part
+
+
+def _arithmetic(operation: str) -> Any:
+    return lambda _, *operands: node(operation, *map(_value, operands))
+
+
+def _logic(operation: str) -> Any:
+    return lambda _, *operands: node(operation, *map(_condition, operands))
+
+
+@v_args(inline=True)
+class _Builder(Transformer[Any, Node]):
+    def __init__(self, is_internal: bool) -> None:
+        super().__init__()
+        self._is_internal = is_internal
+
+    add, subtract, negate = _arithmetic("add"), _arithmetic("subtract"), _arithmetic("negate")
+    multiply, divide = _arithmetic("multiply"), _arithmetic("divide")
+    and_, or_, not_ = _logic("and"), _logic("or"), _logic("not")
+
+    def if_first(self, condition: Node, chosen: Node, otherwise: Node) -> Node:
+        return node("where", _condition(condition), _value(chosen), _value(otherwise))
+
+    def if_second(self, chosen: Node, condition: Node, otherwise: Node) -> Node:
+        return node("where", _condition(condition), _value(chosen), _value(otherwise))
+
+    def raise_to(self, base: Node, exponent: Node) -> Node:
+        return call("pow", [_value(base), _value(exponent)])
+
+    def relation(self, *chain: Any) -> Node:
+        links = []
+        for a, mark, b in zip(chain[::2], chain[1::2], chain[2::2], strict=False):
+            operation = {"<": "less", "<=": "at_most"}.get(mark.replace(">", "<"), "equal")
+            link = node(operation, *map(_value, (b, a) if ">" in mark else (a, b)))
+            links.append(node("not", link) if mark == "!=" else link)
+        while len(links) > 1:
+            links.append(node("and", links.pop(), links.pop()))
+        return links[0]
+
+    def number(self, token: str) -> Node:
+        text = token.lower().replace("_", "")
+        digits, _, exponent = text.partition("p" if text.startswith("0x") else "e")
+        if abs(power := int(exponent or 0)) > _LARGEST_EXPONENT:
+            raise SassError(f"the exponent of {token} in the reference is too large")
+        if not text.startswith("0x"):
+            return node("number", number=Fraction(text))
+        whole, _, fraction = digits.partition(".")
+        scale = Fraction(2) ** (power - 4 * len(fraction))
+        return node("number", number=int(whole + fraction, 16) * scale)
+
+    def name(self, token: str) -> Node:
+        name = _SPELLINGS.get(token.lower(), token.lower())
+        if name not in (*_CONSTANTS, *_VARIABLES[: 2 + self._is_internal]):
+            raise _unknown("name", token)
+        return node(name)
+
+    def call(self, token: str, *operands: Node) -> Node:
+        name = _SPELLINGS.get(token.lower(), token.lower())
+        count = 3 if name == "where" else OPERATIONS.get(name)
+        if count is None and not (self._is_internal and name in BASIC):
+            raise _unknown("function", token)
+        if count and len(operands) != count:
+            raise SassError(f"{token} must have {count} operand(s), not {len(operands)}")
+        if name == "where":
+            return node(name, _condition(operands[0]), *map(_value, operands[1:]))
+        return call(name, list(map(_value, operands)))
+
+
+def _unknown(kind: str, name: str) -> SassError:
+    if close := get_close_matches(name, OPERATIONS, 1):
+        operands = ", ".join(("x", "x2", "1")[: OPERATIONS[close[0]]])
+        hint = f"did you mean {close[0]}({operands})?"
+    else:
+        hint = f"there are x, x2, pi, e and {', '.join(OPERATIONS)}"
+    return SassError(f"unknown {kind} {str(name)!r} in the reference: {hint}")

@@ -1,20 +1,24 @@
 """The error function of float64 lanes, and what is made from it."""
 
 import math
+from collections.abc import Callable
 from functools import cache
 from typing import Any
 
-import mpmath
+from flint import arb
 
-from sass121.fp.lanes import Lanes, minimum, when, where
-from sass121.numerics.references.exponential import exp
+from sass121.fp.fused import fma
+from sass121.fp.lanes import Lanes, minimum, sqrt, when, where
+from sass121.numerics.references.exponential import exp, log
+from sass121.numerics.references.precision import precision
 from sass121.numerics.references.series import (
+    SMALL,
     TINY,
     UNDER_ONE,
-    off_the_tie,
     polynomial,
     short_of,
     times_sign,
+    undefined_where,
 )
 
 _SERIES_END = 0.5
@@ -33,11 +37,11 @@ def _series(x: Lanes) -> Lanes:
 def _tail_coefficients() -> list[float]:
     """Of (1 + 2x) exp(x^2) erfc(x) in t = (x - 4) / (x + 4), as Shepherd and Laframboise do."""
     low, high = ((x - _CENTRE) / (x + _CENTRE) for x in (_SERIES_END, _TAIL_END))
-    with mpmath.workprec(128):
-        peaks = (mpmath.cospi((n + 0.5) / mpmath.mpf(_TAIL_TERMS)) for n in range(_TAIL_TERMS))
+    with precision(400):
+        peaks = ((arb(n + 0.5) / _TAIL_TERMS).cos_pi() for n in range(_TAIL_TERMS))
         nodes = [(low + high + (high - low) * peak) / 2 for peak in peaks]
         points = (_CENTRE * (1 + t) / (1 - t) for t in nodes)
-        values = [(1 + 2 * x) * mpmath.exp(x * x) * mpmath.erfc(x) for x in points]
+        values = [(1 + 2 * x) * (x * x).exp() * x.erfc() for x in points]
         return [float(coefficient) for coefficient in _interpolate(nodes, values)]
 
 
@@ -53,19 +57,27 @@ def _interpolate(nodes: list[Any], values: list[Any]) -> list[Any]:
     return terms
 
 
-def _tail(size: Lanes, square: Lanes) -> Lanes:
-    """erfc(size). The square is passed apart, as a rounded one would cost 700 ulp."""
-
-    def within() -> Lanes:
-        scaled = polynomial((size - _CENTRE) / (size + _CENTRE), _tail_coefficients())
-        return exp(-square) * (scaled / (1 + 2 * size))
-
-    return when(size < _TAIL_END, within, where(size == math.inf, 0.0, TINY))
+def _scaled_tail(size: Lanes) -> Lanes:
+    return polynomial((size - _CENTRE) / (size + _CENTRE), _tail_coefficients()) / (1 + 2 * size)
 
 
-def _complement(x: Lanes, square: Lanes) -> Lanes:
+def _gaussian(x: Lanes, factor: float) -> Lanes:
+    """exp(factor x^2), for a power of two. A rounded square would cost 700 ulp."""
+    scaled = x * factor
+    square = x * scaled
+    value = exp(square)
+    return fma(value, fma(x, scaled, -square), value)
+
+
+def _tail(size: Lanes, decay: Callable[[], Lanes]) -> Lanes:
+    """erfc(size), where `decay` gives exp(-size^2)."""
+    far = where(size == math.inf, 0.0, TINY)
+    return when(size < _TAIL_END, lambda: decay() * _scaled_tail(size), far)
+
+
+def _complement(x: Lanes, decay: Callable[[], Lanes]) -> Lanes:
     def far() -> Lanes:
-        tail = _tail(abs(x), square)
+        tail = _tail(abs(x), decay)
         return where(x < 0, short_of(2, 2 - tail, x == -math.inf), tail)
 
     def near() -> Lanes:
@@ -76,19 +88,53 @@ def _complement(x: Lanes, square: Lanes) -> Lanes:
 
 
 def erfc(x: Lanes) -> Lanes:
-    return _complement(x, x * x)
+    return _complement(x, lambda: _gaussian(x, -1))
 
 
 def erf(x: Lanes) -> Lanes:
     def far() -> Lanes:
-        return times_sign(short_of(1, 1 - _tail(abs(x), x * x), abs(x) == math.inf), x)
+        tail = _tail(abs(x), lambda: _gaussian(x, -1))
+        return times_sign(short_of(1, 1 - tail, abs(x) == math.inf), x)
 
     return when(abs(x) >= _SERIES_END, far, when(abs(x) < _SERIES_END, lambda: _series(x), x))
 
 
 def normcdf(x: Lanes) -> Lanes:
-    return _complement(x * -math.sqrt(0.5), x * x * 0.5) * 0.5
+    return _complement(x * -math.sqrt(0.5), lambda: _gaussian(x, -0.5)) * 0.5
 
 
 def gelu(x: Lanes) -> Lanes:
-    return where(x == -math.inf, -0.0, off_the_tie(x, x * normcdf(x), 1.0))
+    return where(x == -math.inf, -0.0, x * normcdf(x))
+
+
+def erfcx(x: Lanes) -> Lanes:
+    def asymptotic() -> Lanes:
+        terms = (math.prod(range(1, 2 * n, 2)) * (-0.5) ** n for n in range(9))
+        return polynomial(1 / (x * x), terms) / (x * math.sqrt(math.pi))
+
+    def middle() -> Lanes:
+        return when(x < _SERIES_END, lambda: _gaussian(x, 1) * erfc(x), _scaled_tail(x))
+
+    far = when(x >= _TAIL_END, asymptotic, where(x < 0, math.inf, x))
+    return when(abs(x) < _TAIL_END, middle, far)
+
+
+def erfinv(x: Lanes) -> Lanes:
+    size = abs(x)
+
+    def solved() -> Lanes:
+        """Winitzki's guess, good to 0.2%, and three steps of Halley's method."""
+        logarithm = log((1 - size) * (1 + size))
+        offset = fma(logarithm, 0.5, 2 / (math.pi * 0.147))
+        root = sqrt(sqrt(offset * offset - logarithm / 0.147) - offset)
+        for _ in range(3):
+            decay = _gaussian(root, -1)
+            tail = (1 - size) - decay * _scaled_tail(root)
+            excess = where(root < _SERIES_END, _series(root) - size, tail)
+            step = excess / (decay * (2 / math.sqrt(math.pi)))
+            root = root - step / fma(root, step, 1.0)
+        return root
+
+    small = size * math.sqrt(math.pi / 4) * fma(size * size, math.pi / 12, 1.0)
+    ends = where(size == 1, math.inf, undefined_where(size > 1, small))
+    return times_sign(when((size >= SMALL) & (size < 1), solved, ends), x)

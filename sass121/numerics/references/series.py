@@ -49,14 +49,5 @@ def times_sign(value: Lanes, x: Lanes) -> Lanes:
     return value * copysign(constant(1, F64), x)
 
 
-def off_the_tie(x: Lanes, value: Lanes, side: Lanes | float) -> Lanes:
-    """For a function that starts x / 2: half of a tiny float32 can be a tie, 2^24 times over.
-
-    The value moves to the `side` (1 up, -1 down) where the exact one lies, by 2^-21 ulp at most.
-    That is past the margin within which the host would have to decide.
-    """
-    return where((x != 0) & (abs(x) < 2.0**-125), fma(abs(value), side * 2.0**-44, value), value)
-
-
 def undefined_where(condition: Lanes, value: Lanes) -> Lanes:
     return where(condition, math.nan, value)

@@ -1,0 +1,207 @@
+"""A reference over a short run of inputs, as a polynomial with a proven error.
+
+Its coefficients come from Arb's power series, so whatever cancels in the expression has cancelled
+before float64 sees it.
+"""
+
+import math
+from collections.abc import Callable, Sequence
+from typing import Any, NamedTuple
+
+from flint import arb, arb_series
+
+from sass121.fp.fused import fma
+from sass121.fp.lanes import Lanes
+from sass121.numerics.references import precise, reals, spans
+from sass121.numerics.references.evaluation import constant_value
+from sass121.numerics.references.expression import Node, instance, node
+from sass121.numerics.references.named import STEPS
+from sass121.numerics.references.precision import precision
+from sass121.numerics.references.reals import Real, Unsure
+from sass121.numerics.references.spans import Span, point
+
+TERMS = 16
+
+_BITS = 1024
+_ORDERS = (TERMS, 64)  # the remainder of a long series hides a deeper cancellation
+_GOOD = 2.0**-44
+_HEAD_BITS = 32
+_HORNER_ERROR = 2.0**-48  # of TERMS fused steps on rounded coefficients, beside their sum
+
+_SERIES = {
+    **{name: name for name in ("exp", "log", "sqrt", "rsqrt", "erf", "erfc", "lgamma")},
+    **{name: name for name in ("sin", "cos", "tan", "asin", "acos", "atan")},
+    **{"sinpi": "sin_pi", "cospi": "cos_pi", "tgamma": "gamma"},
+}
+_FORMULAS = {
+    "rcp": "1 / x",
+    "cbrt": "copysign(exp(log(abs(x)) / 3), x)",
+    "pow": "exp(x2 * log(x))",
+    "exp2": "exp(x * log(2))",
+    "exp10": "exp(x * log(10))",
+    "expm1": "exp(x) - 1",
+    "log2": "log(x) / log(2)",
+    "log10": "log(x) / log(10)",
+    "log1p": "log(1 + x)",
+    "sinturns": "sinpi(2 * x)",
+    "costurns": "cospi(2 * x)",
+    "sinh": "(exp(x) - exp(-x)) / 2",
+    "cosh": "(exp(x) + exp(-x)) / 2",
+    "tanh": "2 * sigmoid(2 * x) - 1",
+    "sigmoid": "1 / (1 + exp(-x)) if x > 0 else exp(x) / (1 + exp(x))",
+    "asinh": "log(x + sqrt(x * x + 1)) if x > 0 else -log(sqrt(x * x + 1) - x)",
+    "acosh": "log(x + sqrt(x * x - 1))",
+    "atanh": "log((1 + x) / (1 - x)) / 2",
+    "erfcx": "exp(x * x) * erfc(x)",
+    "normcdf": "erfc(-x * sqrt(0.5)) / 2",
+    "gelu": "x * normcdf(x)",
+    "fmod": "x - x2 * trunc(x / x2)",
+}
+_ARITHMETIC: dict[str, Callable[..., Any]] = {
+    "add": lambda a, b: a + b,
+    "subtract": lambda a, b: a - b,
+    "multiply": lambda a, b: a * b,
+    "negate": lambda a: -a,
+    "divide": lambda a, b: a / b if _sign(b) else None,
+    "abs": lambda a: a * _sign(a),
+    "copysign": lambda a, b: a * (_sign(a) * _sign(b)),
+    "max": lambda a, b: a if _sign(a - b) > 0 else b,
+    "min": lambda a, b: a if _sign(a - b) < 0 else b,
+    "less": lambda a, b: _sign(a - b) < 0,
+    "at_most": lambda a, b: _sign(a - b) < 0,
+    "equal": lambda a, b: not _sign(a - b),
+    "not": lambda holds: not holds,
+    "and": lambda a, b: a and b,
+    "or": lambda a, b: a or b,
+}
+
+
+class Model(NamedTuple):
+    """value + slope u + the polynomial `rest` of u, within `error`, at u = (x - centre) scale.
+
+    The first two are short, so they add up exactly. The sign of the rest then tells on which side
+    of a float the exact value lies, however close it is.
+    """
+
+    centre: float = 0
+    scale: float = 0
+    value: float = 0
+    slope: float = 0
+    error: float = math.nan  # which says that there is no model
+    rest: tuple[float, ...] = (0.0,) * TERMS
+
+    def numbers(self) -> list[float]:
+        return [*self[:-1], *self.rest]
+
+
+def enclose_by_model(numbers: Sequence[Lanes], x: Lanes) -> Span:
+    centre, scale, value, slope, error, *rest = numbers
+    u = (x - centre) * scale
+    total = rest[-1]
+    for coefficient in reversed(rest[:-1]):
+        total = fma(total, u, coefficient)
+    head = spans.add(point(value), spans.multiply(point(slope), point(u)))
+    return spans.add(head, spans.settled(total - error, total + error, spans.NEVER))
+
+
+def fit_model(root: Node, low: float, high: float, negligible: float) -> Model | None:
+    """For the x from `low` to `high`, which share a binade. None if no good model is found.
+
+    An error under `negligible` is good, however small the values are.
+    """
+    centre, radius = (low + high) / 2, (high - low) / 2
+    step = 2.0 ** math.frexp(radius)[1] if radius else abs(centre) * 2.0**-40
+    try:
+        for order in _ORDERS:
+            with precision(_BITS, order + 1):
+                terms = _expand(root, arb(centre), step, order)
+                reach = arb(radius) / step
+                sizes = [abs(term) * reach**n for n, term in enumerate(terms)]
+                allowed = sum(sizes[:TERMS]).upper() * _GOOD + negligible
+                error = sum(sizes[TERMS:], arb(0))
+                if not error < allowed:
+                    return None
+                last = _expand(root, arb(centre, radius), step, order + 1)[order]
+                error += abs(last) * reach**order
+                if error < allowed:
+                    return _rounded(centre, step, terms[:TERMS], error, allowed)
+    except (Unsure, ValueError, ZeroDivisionError):  # a pole, a kink or a jump may be in the run
+        pass
+    return None
+
+
+def _rounded(centre: float, step: float, terms: list[arb], error: arb, most: arb) -> Model | None:
+    if (
+        not all(abs(term) < spans.LARGEST for term in terms)
+        or not sum(t.rad() for t in terms) < most
+    ):
+        return None
+    heads = [_short(float(term)) for term in terms[:2]]
+    rest = [terms[0] - heads[0], terms[1] - heads[1], *terms[2:]]
+    numbers = [float(term) if abs(term) > spans.SMALLEST else 0.0 for term in rest]
+    for term, number in zip(rest, numbers, strict=True):
+        error += abs(term - number) + abs(number) * _HORNER_ERROR
+    bound = 0.0 if error.is_zero() else float(error.upper()) * 1.01 + spans.SMALLEST
+    return Model(centre, 1 / step, heads[0], heads[1], bound, tuple(numbers))
+
+
+def _short(number: float) -> float:
+    fraction, exponent = math.frexp(number if abs(number) > spans.SMALLEST else 0)
+    return math.ldexp(round(fraction * 2**_HEAD_BITS), exponent - _HEAD_BITS)
+
+
+def _first(series: arb_series) -> arb:
+    coefficients = series.coeffs()
+    return coefficients[0] if coefficients else arb(0)
+
+
+def _sign(series: arb_series) -> int:
+    return int(reals.sign(Real(reals.ZERO, _first(series))))
+
+
+def _expand(root: Node, x: arb, step: float, length: int) -> list[arb]:
+    """The Taylor coefficients of root(x + step u), for every x in the ball."""
+    done: dict[Node, Any] = {node("x"): arb_series([x, step], prec=length)}
+
+    def constant(value: reals.Value | None) -> arb_series:
+        if value != 0.0 and not isinstance(value, Real):
+            raise Unsure
+        return arb_series([value.ball if isinstance(value, Real) else 0], prec=length)
+
+    def compute(part: Node) -> Any:
+        name, parts = part.operation, part.operands
+        if not part.variables:
+            value = constant_value(part)
+            return value if isinstance(value, bool) else constant(value)
+        if name in _FORMULAS:
+            return of(instance(_FORMULAS[name], parts))
+        if name == "where":
+            return of(parts[1] if of(parts[0]) else parts[2])
+        if name == "equal" and not parts[1].variables and constant_value(parts[1]) in _INFINITIES:
+            return of(parts[0]) is None
+        operands = [of(each) for each in parts]
+        if name in _ARITHMETIC:
+            return _ARITHMETIC[name](*operands)
+        if name == "whole_power":
+            power = operands[0] ** abs(int(part.number))
+            return power if part.number > 0 else _ARITHMETIC["divide"](1, power)
+        if name in STEPS:
+            return constant(precise.step(name, Real(reals.ZERO, _first(operands[0]))))
+        if name not in _SERIES:
+            raise Unsure
+        return getattr(operands[0], _SERIES[name])()
+
+    def of(part: Node) -> Any:
+        if part not in done:
+            done[part] = result = compute(part)
+            if isinstance(result, arb_series) and not _first(result).is_finite():
+                raise Unsure
+        return done[part]
+
+    series = of(root)
+    if series.prec < length:
+        raise Unsure
+    return [*series.coeffs(), *[arb(0)] * length][:length]
+
+
+_INFINITIES = (math.inf, -math.inf)
