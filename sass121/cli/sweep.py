@@ -173,7 +173,7 @@ def command(as_list: bool, compare: tuple[str, str] | None, as_json: bool, **opt
     has_functions = bool(options["names"] or options["cuda"])
     if has_functions + as_list + bool(compare) != 1:
         raise click.UsageError("give either functions to sweep, or --list, or --compare")
-    given = {name for name, value in options.items() if value or (value == 0 and value is not False)}
+    given = {name for name, value in options.items() if _is_given(value)}
     if not has_functions:
         _refuse(given - {"backend"}, "--list" if as_list else "--compare")
     if as_list:
@@ -183,6 +183,10 @@ def command(as_list: bool, compare: tuple[str, str] | None, as_json: bool, **opt
         _trace(traced, as_json, **{name: options[name] for name in _FOR_TRACING - {"trace"}})
     elif not (_compare(*compare, as_json) if compare else _sweep(as_json, **options)):
         raise SystemExit(1)
+
+
+def _is_given(value: Any) -> bool:
+    return value is not None and value is not False and value != ()
 
 
 def _refuse(names: Collection[str], mode: str) -> None:
@@ -313,7 +317,7 @@ def _select(
     from sass121.numerics import Function
     from sass121.numerics.catalog import find_shipped, select_functions
 
-    changes = {name: value for name, value in fields.items() if value not in (None, False, ())}
+    changes = {name: value for name, value in fields.items() if _is_given(value)}
     if parity_only:
         _refuse(changes.keys() & _FOR_JUDGING, "--parity-only")
     functions = [function for name in names for function in select_functions(name)]

@@ -325,7 +325,7 @@ class _Comparison:
     def _decided(self, found: Findings) -> Results:
         kinds = self._input_kinds()
         kinds |= {name: self._is_normal & found[name] for name in KINDS[4:7]}
-        results: Results = {name: Total(is_one.astype(U32)) for name, is_one in kinds.items()}
+        results: Results = {name: Total(is_one) for name, is_one in kinds.items()}
         kinds["ordinary"] = ~any_of(list(kinds.values()))
         faults = {f"{name}.wrong": is_one & found["wrong"] for name, is_one in kinds.items()}
         faults["nan_for_number"] = found["nan_for_number"] & ~any_of([kinds[n] for n in KINDS[:3]])

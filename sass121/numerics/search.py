@@ -30,6 +30,7 @@ WIDE_DRAWS = 1 << 18  # and with float64, where each goes through arbitrary prec
 
 _BATCHES = 32  # to a round, after which the worst inputs are chosen anew
 _FEWEST_BATCHES, _MOST_BATCHES = 1 << 9, 1 << 13
+_SMALLEST_BATCH = 128
 _ELITE = 24
 _SPECIAL = (0, 0.5, 1, 2, 3, 10, math.pi / 2, math.pi, math.inf)
 
@@ -101,7 +102,7 @@ class Searcher:
 
     def run(self, runner: Runner, other: Runner | None, progress: Progress | None) -> Parity | None:
         total, done = self._search.draws, 0
-        size = max(total // _MOST_BATCHES, min(total // _FEWEST_BATCHES, FEW), 1)
+        size = max(total // _MOST_BATCHES, min(total // _FEWEST_BATCHES, FEW), _SMALLEST_BATCH)
         rows = list(product(*(axis.specials() for axis in self._axes)))
         batches = [self._signature.arrays([self._signature.pack(row) for row in rows])]
         with ThreadPoolExecutor(1 if self._is_wide else usable_cores()) as pool:

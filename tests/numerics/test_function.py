@@ -3,7 +3,7 @@ import pytest
 from sass121.errors import SassError, SourceError
 from sass121.numerics import Bound, Function, Interval
 from sass121.numerics.catalog import select_functions
-from sass121.numerics.function import parse_range
+from sass121.numerics.specification import parse_domain, parse_range
 
 
 @pytest.mark.parametrize(
@@ -26,7 +26,9 @@ def test_bound(text, bound, shown):
         ("1:2", [range(0x3F800000, 0x40000001)]),
         ("-1:0", [range(1), range(0x80000000, 0xBF800001)]),
         ("0.1:", [range(0x3DCCCCCD, 0x7F800001)]),  # the float32 nearest 0.1 is above it
-        (":-0.7", [range(0xBF333334, 0xFF800001)]),  # and the one nearest 0.7 below
+        (":-0.7", [range(0xBF333333, 0xFF800001)]),  # and the one nearest 0.7 below
+        ("0.1:0.1", [range(0x3DCCCCCD, 0x3DCCCCCE)]),
+        ("1e-60:1e60", [range(1, 0x7F800000)]),  # no zero and no infinity
     ],
 )
 def test_domain_holds_exactly_its_floats(text, ranges):
@@ -37,7 +39,7 @@ def test_domain_holds_exactly_its_floats(text, ranges):
     ("parse", "text"),
     [
         *((Bound.parse, text) for text in ("", "nan", "-1", "inf", "1 furlong", "2^9999")),
-        *((Interval.parse, text) for text in ("1", "2:1", "a:b", "0.1:0.1")),
+        *((parse_domain, text) for text in ("1", "2:1", "a:b", "0x3c00:0x4000")),
         *((parse_range, text) for text in ("5", "5:5", "-1:4", "0:0x100000001", "1.0:2.0")),
     ],
 )

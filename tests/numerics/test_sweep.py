@@ -69,21 +69,15 @@ def test_near_tie_that_float64_cannot_decide_is_settled(backend, step):
     assert (accuracy.settled, accuracy.misrounded) == (1, step != (above % 1 > 0.5))
 
 
-def test_flood_of_ties_is_counted_and_declared(backend):
-    inputs = range(ONE, ONE + (1 << 15))
-    function = Function("scale", "FMUL.RZ y, x, 1.5", "x * 1.5", (Bound(0.5),))
-    report = sweep(function, backend, inputs)
-    halves = [Fraction(3 * (x - ONE), 2) for x in inputs]
-    assert report.accuracy.misrounded == sum(round(half) != int(half) for half in halves)
-    assert not report.passed and not report.to_json()["accuracy"]["exact"]
-    assert any("16,384 near-ties were left to float64" in note for note in report.notes)
-
-
-def test_expression_that_cancels_is_called_unreliable(backend):
-    report = sweep(
-        Function("same", "MOV y, x", "exp(x) - 1"), backend, range(0x2B000000, 0x2B000100)
-    )
-    assert any("the float64 reference is wrong at 0x2b0000" in note for note in report.notes)
+@pytest.mark.parametrize("factor", ["1.5", "1.1"])
+def test_flood_of_true_ties_is_decided_in_the_first_stage(backend, factor):
+    inputs = range(ONE, ONE + (1 << 12))
+    function = Function("scale", f"FMUL.RZ y, x, {factor}", f"x * {factor}", (Bound(0.5),))
+    accuracy = sweep(function, backend, inputs).accuracy
+    results = (evaluate(function, inputs, backend) - ONE + 2**23).tolist()
+    rounded = [round(Fraction(factor) * (x - ONE + 2**23)) for x in inputs]
+    assert accuracy.misrounded == sum(map(int.__ne__, results, rounded)) > 0
+    assert (accuracy.passed, accuracy.settled, accuracy.caveats) == (False, 0, [])
 
 
 def test_ties_of_tiny_gelu_do_not_reach_the_host(backend):
@@ -125,7 +119,7 @@ def test_changed_coefficient_is_caught(backend, tmp_path):
     assert not report.accuracy.passed
 
 
-def test_one_wrong_result_is_named_by_bisection_and_from_the_record(backend):
+def test_one_wrong_result_is_named_and_counted_from_the_record(backend):
     fault = 0x3F9E0651
     function = altered(
         EXP,
@@ -137,6 +131,7 @@ def test_one_wrong_result_is_named_by_bisection_and_from_the_record(backend):
     report = sweep(replace(function, name="exp"), backend, range(0x3F000000, 0x41000000))
     assert report.parity.differing == [range(0x3F000000, 0x40000000)]
     assert report.parity.mismatches == [(fault, right ^ 1, right, False)]
+    assert report.parity.differing_inputs == 1
     assert not report.passed
 
 

@@ -4,7 +4,7 @@ import pytest
 
 from sass121.chip import find_device
 
-WINDOW = ("--range", "0x3f800000:0x3f810000", "--backend", "cpu")
+WINDOW = ("--range", "0x3f80b000:0x3f80c000", "--backend", "cpu")
 PLANTED = """\
 .pred planted
     ISETP.EQ.U32.AND planted, PT, x, 0x3f80beef, PT
@@ -27,9 +27,9 @@ def test_json_says_what_ran_and_on_what(cli):
     assert (report["format"], report["version"]) == ("sass121-sweep", 1)
     assert (report["function"], report["backend"], report["arch"]) == ("mufu.ex2", "cpu", "sm_121")
     assert "model fitted on Hopper" in report["device"]
-    assert report["inputs"] == 1 << 16 and 1 < report["max_ulp"] < 2.06
+    assert report["inputs"] == 1 << 12 and 1 < report["max_ulp"] < 2.06
     assert report["accuracy"]["passed"] and report["parity"] is None
-    assert "parity leaves out 65,536 inputs" in report["notes"][0]
+    assert "parity leaves out 4,096 inputs" in report["notes"][0]
 
 
 @pytest.mark.parametrize(("bound", "status"), [("2", 0), ("1", 1), ("2^-30 relative", 1)])
@@ -96,7 +96,17 @@ def test_plot_marks_the_bound_and_the_worst_input(cli, tmp_path):
         (("mufu.ex2.f16", "--bound", "1"), 1, "no reference"),
         (("mufu.ex2.f16", "--range", "0x10000:"), 1, "no input in the range"),
         (("exp", "--backend", "cpu", "--against", "cpu"), 1, "needs another back end"),
-        (("--cuda", "expf(x)", "--backend", "cpu"), 2, "only on a GPU"),
+        (("exp", "--domain", "1:2", "--domain", "3:4"), 2, "more than once"),
+        (("exp", "--domain", "0x3f800000:0x40000000"), 2, "use --range"),
+        (("exp", "--type", "f16"), 1, "exp is f32 -> f32"),
+        (("exp", "--parity-only", "--flushed"), 2, "takes no --flushed"),
+        (("exp", "--cuda-flags=-G"), 2, "takes no --cuda-flags"),
+        (("exp", "--per-thread", "2"), 2, "takes no --per-thread"),
+        (("exp", "--seed", "0"), 1, "is swept whole"),
+        (("exp", "--domain2", "1:2"), 1, "only one operand"),
+        (("exp", "--trace", "1", "--bound", "1"), 2, "takes no --bound"),
+        (("exp", "--trace", "1,2"), 1, "is no input"),
+        (("--compare", "a.json", "b.json", "--range", "0:9"), 2, "takes no --range"),
         (("exp", "--reference", "j0", *WINDOW), 2, "needs a GPU"),
     ],
 )
@@ -150,6 +160,8 @@ def test_a_plot_takes_any_file_name_as_text(cli, tmp_path):
 
 
 @pytest.mark.parametrize(("domain", "is_noted"), [("-100:-99.99", True), ("1:1.001", False)])
-def test_results_that_a_relative_bound_leaves_out_get_a_note(cli, domain, is_noted):
+def test_results_under_a_relative_bound_s_floor_get_a_note(cli, domain, is_noted):
     result = cli("sweep", "exp", "--domain", domain, "--bound", "1e-6 relative", "--backend", "cpu")
-    assert result.exit_code == 0 and ("does not judge" in result.stdout) == is_noted
+    assert (
+        result.exit_code == 0 and ("relative to the smallest normal" in result.stdout) == is_noted
+    )

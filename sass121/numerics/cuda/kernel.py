@@ -92,10 +92,11 @@ class JudgeKernel:
                 self.slots.append(key)
             statement = self._reduce(result, self.slots.index(key))
             among = getattr(result, "among", None)
-            self._trace.lines.append(statement if among is None else f"if ({among}) {statement}")
+            guard = "" if among is None else f"if ({self._trace.lift(among, BOOL)}) "
+            self._trace.lines.append(guard + statement)
 
     def _write_only(self, only: Only) -> None:
-        self._trace.lines.append(f"if ({only.condition}) {{")
+        self._trace.lines.append(f"if ({self._trace.lift(only.condition, BOOL)}) {{")
         self._write(only.compute())
         self._trace.lines.append("}")
 
