@@ -11,7 +11,14 @@ from typing import TYPE_CHECKING, Any
 
 import click
 
-from sass121.cli.common import arch_option, backend_option, isa_option, json_option, print_json
+from sass121.cli.common import (
+    arch_option,
+    backend_option,
+    defines_option,
+    isa_option,
+    json_option,
+    print_json,
+)
 from sass121.cli.fit import model_option
 from sass121.errors import SassError
 from sass121.files import refuse_replacing_input
@@ -23,7 +30,7 @@ if TYPE_CHECKING:
 _TYPES = click.Choice(["f16", "bf16", "f32", "f64", "e4m3", "e5m2"], case_sensitive=False)
 _FOR_JUDGING = ("reference", "bounds", "flushes", "ignores_specials")
 _FOR_TRACING = {"names", "cuda", "arch", "trace", "reference", "flushes", "flags", "kernel"}
-_FOR_TRACING |= {"type", "result_type", "operands", "per_thread", "backend"}
+_FOR_TRACING |= {"type", "result_type", "operands", "per_thread", "backend", "defines"}
 
 
 def _once(*names: str, parser: str | None = None, **settings: Any) -> Callable[..., Any]:
@@ -72,6 +79,7 @@ def _split_flags(_: click.Context, __: click.Parameter, given: tuple[str, ...]) 
     callback=_split_flags,
     help="Options for the compiler of CUDA code or PTX: --cuda-flags=--use_fast_math.",
 )
+@defines_option
 @_once("-k", "--kernel", metavar="NAME", help="The kernel to sweep in a .cubin or .ptx file.")
 @_once(
     "--per-thread",
@@ -186,7 +194,7 @@ def command(as_list: bool, compare: tuple[str, str] | None, as_json: bool, **opt
 
 
 def _is_given(value: Any) -> bool:
-    return value is not None and value is not False and value != ()
+    return value is not None and value is not False and value not in ((), {})
 
 
 def _refuse(names: Collection[str], mode: str) -> None:
@@ -327,6 +335,9 @@ def _select(
         _refuse(changes.keys() & {"kernel", "per_thread"}, "a sweep of no .cubin or .ptx file")
     if not languages & {"ptx", "cuda"}:
         _refuse(changes.keys() & {"flags"}, "a sweep that compiles nothing")
+    if "defines" in changes:
+        _refuse({"defines"} if languages <= {"ptx", "cubin"} else (), "a .cubin or .ptx file")
+        changes["defines"] = tuple(changes["defines"].items())
     changes |= {"is_right": None} if "reference" in changes else {}
     changed = []
     for function in functions:

@@ -17,6 +17,7 @@ from sass121.numerics.judge import Judge
 from sass121.numerics.runner import Origin, unwritten_mark, usable_cores
 from sass121.numerics.snippet import hash_code
 from sass121.numerics.tally import FEW, Tallier, Tally
+from sass121.threads import Workers
 
 _PIECE = 1 << 22  # inputs to a call: enough to hide Python, few enough to bound the memory
 
@@ -43,7 +44,7 @@ class CpuRunner:
             return
         pieces = [list(split(block, _PIECE)) for block in blocks]
         self._tallier(blocks[0][:1])  # compile once, and not in every thread
-        pool = ThreadPoolExecutor(usable_cores())
+        pool = Workers(usable_cores())
         try:
             tallies = pool.map(self._tallier, (piece for block in pieces for piece in block))
             for block in pieces:

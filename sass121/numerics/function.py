@@ -43,6 +43,7 @@ class Function:
     monotonic: str | None = None  # "increasing" or "decreasing"
     is_judged: bool = True  # False takes only the digests, whatever the other fields say
     is_expression: bool = False  # the source is a CUDA expression, not a file that defines `f`
+    defines: tuple[tuple[str, str], ...] = ()  # names and values, as -D gives them
     flags: tuple[str, ...] = ()  # for the compiler
     kernel: str | None = None  # in a PTX file or a cubin,
     per_thread: int = 1  # and the elements that each of its threads handles
@@ -109,6 +110,7 @@ class Function:
         operands, result = self.signature
         headers = dict.fromkeys(kind.header for kind in (*operands, result) if kind.header)
         includes = "".join(f"#include <{header}>\n" for header in headers)
+        includes += "".join(f"#define {name} {value}\n" for name, value in self.defines)
         if not self.is_expression:
             return f"{includes}#line 1\n{self.source}" if includes else self.source
         named = zip(operands, ("x", "x2"), strict=False)

@@ -116,6 +116,7 @@ def _specification(function: Function) -> dict[str, Any]:
         "flushed": specification.flushes,
         "ignore_specials": specification.ignores_specials,
         "monotonic": specification.monotonic,
+        "defines": dict(function.defines),
         "flags": list(function.flags),
     }
 

@@ -6,7 +6,6 @@ worst inputs so far, at random distances.
 
 import math
 from collections.abc import Callable, Sequence
-from concurrent.futures import ThreadPoolExecutor
 from itertools import product
 from typing import Any, NamedTuple
 
@@ -22,6 +21,7 @@ from sass121.numerics.signature import NumberType
 from sass121.numerics.specification import Interval, Specification
 from sass121.numerics.summary import Summary
 from sass121.numerics.tally import FEW, Tallier, Tally
+from sass121.threads import Workers
 
 Batch = list[NDArray[Any]]  # the bits of each operand
 
@@ -105,7 +105,7 @@ class Searcher:
         size = max(total // _MOST_BATCHES, min(total // _FEWEST_BATCHES, FEW), _SMALLEST_BATCH)
         rows = list(product(*(axis.specials() for axis in self._axes)))
         batches = [self._signature.arrays([self._signature.pack(row) for row in rows])]
-        with ThreadPoolExecutor(1 if self._is_wide else usable_cores()) as pool:
+        with Workers(1 if self._is_wide else usable_cores()) as pool:
             while batches:
                 for summary in self._round(batches, runner, other, pool.map):
                     self.summaries[range(done, done + summary.inputs)] = summary

@@ -1,7 +1,6 @@
 """Takes the inputs that the first stage left open through the other two."""
 
 from collections.abc import Iterator
-from concurrent.futures import ThreadPoolExecutor
 
 from sass121.numerics.exact import Arbiter
 from sass121.numerics.refining import Evaluate, Refiner
@@ -10,6 +9,7 @@ from sass121.numerics.runner import Progress, usable_cores
 from sass121.numerics.specification import Specification
 from sass121.numerics.summary import Summary
 from sass121.numerics.tally import MOST_COLLECTED, Tally
+from sass121.threads import Workers
 
 _MOST_SHARPENED = 8  # blocks that are judged again only for the largest error
 
@@ -60,7 +60,7 @@ def _left_open(summary: Summary) -> int:
 def _refined(
     refiner: Refiner, blocks: list[range], progress: Progress | None
 ) -> Iterator[tuple[range, Tally | None]]:
-    pool, done, total = ThreadPoolExecutor(usable_cores()), 0, sum(map(len, blocks))
+    pool, done, total = Workers(usable_cores()), 0, sum(map(len, blocks))
     try:
         # The first goes alone, so that its native code is compiled once.
         for group in (blocks[:1], blocks[1:]):

@@ -49,7 +49,8 @@ def assemble_snippet(function: Function, arch: str) -> Snippet:
     head += "".join(f"{line}\n" for line in (*declarations, *entry))
     skipped = head.count("\n")
     try:
-        program = build(f"{head}{function.source}\n{tail}", arch, name=name)
+        text = f"{head}{function.source}\n{tail}"
+        program = build(text, arch, name=name, defines=dict(function.defines))
     except SourceError as error:
         raise SourceError(_moved(error.diagnostics, name, skipped)) from None
     for warning in _moved(program.warnings, name, skipped):

@@ -250,8 +250,9 @@ class _Job:
         return open_runner(other, ours.origin.backend, ours.origin.arch if is_bound else arch)
 
     def _alike(self, other: Function) -> Function:
-        """With our types, unless it states its own."""
+        """With our types and constants, unless it states its own."""
         ours = self._function.signature
+        other = replace(other, defines=other.defines or self._function.defines)
         if not (other.type or other.result_type or find_shipped(other.name)):
             types = {"type": ours.operands[0].name, "result_type": ours.result.name}
             other = replace(other, **types, operands=len(ours.operands))  # type: ignore[arg-type]

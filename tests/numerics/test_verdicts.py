@@ -78,7 +78,7 @@ def test_what_cannot_be_decided_is_counted_and_does_not_pass(run):
 
 
 def test_the_budget_limits_arbitrary_precision(run):
-    hard = "MOV y, RZ", "sin(x / 3)", "0.5 absolute", "--domain 1e30:1.00001e30 --json"
+    hard = "MOV y, RZ", "sin(x * e)", "0.5 absolute", "--domain 1e30:1.00001e30 --json"
     (enough,) = json.loads(run(*hard).stdout)
     (short,) = json.loads(run(*hard[:3], f"{hard[3]} --budget 10").stdout)
     assert enough["accuracy"]["undecided"]["count"] == 0
@@ -167,3 +167,8 @@ def test_an_endless_loop_names_its_input_and_line(run):
     snippet = ".pred p\nISETP.EQ.AND p, PT, x, 77, PT\nagain:\n@p BRA again\nMOV y, x"
     result = run(snippet, None, None, "--range 0:0x10000")
     assert result.exit_code == 1 and "<stdin>:4" in result.stderr and "0x0000004d" in result.stderr
+
+
+def test_a_constant_comes_from_the_command_line(run):
+    sweeps = (run("FMUL y, x, K", "3 * x", "0.5", f"--domain 1:1 -D K={k}") for k in (2, 3))
+    assert [result.exit_code for result in sweeps] == [1, 0]

@@ -135,14 +135,23 @@ def _sigmoid(a: Real) -> Value:
     return divide(decay if is_negative(a) else ONE, add(ONE, decay))
 
 
+def _complement(ball: arb) -> arb:
+    """erfc of a positive ball, from its ends: Arb's own bound would lose a tiny value's sign."""
+    return ball.erfc() if ball.is_exact() else ball.lower().erfc().union(ball.upper().erfc())
+
+
 def _erf(a: Real) -> Value:
     if not abs(a.ball) > _SATURATED:
         return of_ball(a.ball.erf())
-    return with_sign(real(ONE.head, -abs(a.ball).erfc()), a)
+    return with_sign(real(ONE.head, -_complement(abs(a.ball))), a)
 
 
 def _erfc(a: Real) -> Value:
-    return of_ball(a.ball.erfc()) if a.ball > 1 else subtract(ONE, _erf(a))
+    return of_ball(_complement(a.ball)) if a.ball > 1 else subtract(ONE, _erf(a))
+
+
+def _erfc_ball(a: Real) -> arb:
+    return _complement(a.ball) if a.ball > 1 else a.ball.erfc()
 
 
 def _half_turns(a: Value, is_cosine: bool) -> Value:
@@ -263,7 +272,7 @@ _OF_REALS: dict[str, Callable[[Real], Value]] = {
     "sigmoid": _sigmoid,
     "erf": _erf,
     "erfc": _erfc,
-    "erfcx": lambda a: of_ball((a.ball * a.ball).exp() * a.ball.erfc()),
+    "erfcx": lambda a: of_ball((a.ball * a.ball).exp() * _erfc_ball(a)),
     "normcdf": lambda a: multiply(apply("erfc", Real(ZERO, -a.ball / arb(2).sqrt())), _HALF),
     "tgamma": lambda a: _gamma(a, False),
     "lgamma": lambda a: _gamma(a, True),
