@@ -78,6 +78,8 @@ def command(file: str, arguments: tuple[str, ...], as_json: bool, **options: Any
       inout:c.npy            an array that is saved back
       out:c.npy:f32:16x8     a new array of zeros, saved afterwards
       bf16:a.npy             an array, rounded to that type
+      struct:a.npy,u32:4     a struct of these, laid out as in C
+      map:64x32:a.npy        a tensor map of an array, with that box
       1024  -1  0x10  1.5    a number, of the parameter's size
       f32:2  e4m3:0.5        a number of a given type
 
@@ -92,7 +94,7 @@ def command(file: str, arguments: tuple[str, ...], as_json: bool, **options: Any
             raise click.NoSuchOption(text)
     parsed = [parse_argument(text) for text in arguments]
     values = [argument.value for argument in parsed]
-    outputs = [argument for argument in parsed if argument.output]
+    outputs = [output for argument in parsed for output in argument.outputs()]
     paths = [str(argument.output) for argument in outputs]
     for text in arguments:
         if text.startswith("inout:"):

@@ -7,7 +7,7 @@ NVIDIA calls the bytes opaque. Their layout here is the one that ptxas edits for
 import math
 import struct
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import cached_property
 from typing import NamedTuple
 
@@ -22,6 +22,7 @@ SWIZZLES = (0, 32, 64, 128)
 UNIT = 16  # the bytes that copies align to, and that a swizzle moves together
 
 _LAYOUT = struct.Struct("<QI4II5I3s5BII")
+_FP4 = "float4_e2m1fn"
 _MAX_RANK, _MAX_BOX, _MAX_STEP = 5, 256, 8
 _TYPE_SHIFT, _SWIZZLE_SHIFT = 7, 13
 _INTERLEAVED, _FILLS_NAN, _ROUNDS, _WIDE_SWIZZLE = 3 << 11, 1 << 15, 1 << 16, 3 << 19 | 1 << 22
@@ -161,11 +162,27 @@ class TensorMap:
     def __post_init__(self) -> None:
         self.tiling(0)
 
+    def on_copy(self, copy: Array) -> "TensorMap":
+        """The same map of the array that a kernel gets, in which FP4 has two values to a byte."""
+        if self.array.dtype.name != _FP4:
+            return replace(self, array=copy)
+        shape = self.array.shape if self.shape is None else self.shape
+        has_step = self.steps is not None and any(step != 1 for step in self.steps[-1:])
+        if (
+            any(size % 2 for sizes in (self.array.shape, self.box, shape) for size in sizes[-1:])
+            or has_step
+        ):
+            raise SassError("in a tensor map of FP4, rows must hold whole bytes, with no step")
+        return replace(self, array=copy, box=_in_bytes(self.box), shape=_in_bytes(shape))
+
     def tiling(self, address: int) -> Tiling:
         """For a contiguous copy of the array at this address."""
         array = self.array
         if not isinstance(array, np.ndarray) or not array.ndim or not len(self.box):
             raise SassError("a tensor map takes a NumPy array and a box, of one to five axes")
+        if array.dtype.name == _FP4:
+            stand_in = np.broadcast_to(np.uint8(0), _in_bytes(array.shape))
+            return self.on_copy(stand_in).tiling(address)
         type = self.type or _BY_DTYPE.get(array.dtype.name, f"u{8 * array.itemsize}")
         if type not in ELEMENTS or ELEMENTS[type].size != array.itemsize:
             raise SassError(f"a tensor map cannot hold {array.dtype} as {type}")
@@ -181,3 +198,8 @@ class TensorMap:
         if problem := tiling.problem():
             raise SassError(f"no such tensor map: {problem}")
         return tiling
+
+
+def _in_bytes(sizes: Sequence[int]) -> tuple[int, ...]:
+    """Of FP4 values."""
+    return (*sizes[:-1], *(size // 2 for size in sizes[-1:]))

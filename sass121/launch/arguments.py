@@ -19,15 +19,22 @@ from sass121.chip.parameters import (
     pack_number,
     to_narrow,
 )
+from sass121.emulator.tensor_map import TensorMap
 from sass121.errors import SassError
 from sass121.files import MAX_FILE_BYTES, input_name, read_bytes
 
 _NEW_ARRAY = re.compile(r"out:(.+):(\w+):([0-9]{1,18}(?:x[0-9]{1,18}){0,7})")
+_TENSOR_MAP = re.compile(r"map:([0-9]{1,9}(?:x[0-9]{1,9})*)(?:,swizzle=([0-9]{1,9}))?:(.+)")
 
 
 class Argument(NamedTuple):
-    value: NDArray[Any] | Scalar
+    value: NDArray[Any] | Scalar | TensorMap | tuple[object, ...]
     output: str | None = None  # the file that takes the array after the launch
+    parts: tuple["Argument", ...] = ()  # a struct's members, or a tensor map's array
+
+    def outputs(self) -> list["Argument"]:
+        """The arrays to be saved."""
+        return [self] if self.output else [x for part in self.parts for x in part.outputs()]
 
     def to_npy(self) -> bytes:
         """The format has no names for narrow floats, so they are saved as raw elements."""
@@ -44,6 +51,11 @@ class Argument(NamedTuple):
 
 def parse_argument(text: str) -> Argument:
     head, _, rest = text.partition(":")
+    if head == "struct":
+        members = tuple(map(_member, rest.split(",")))
+        return Argument(tuple(member.value for member in members), parts=members)
+    if head == "map":
+        return _tensor_map(text)
     if head == "out":
         return _new_array(text)
     if head == "inout":
@@ -53,6 +65,22 @@ def parse_argument(text: str) -> Argument:
     if rest:
         return Argument(pack_number(_number(rest), _type(head), text))
     return Argument(_number(text))
+
+
+def _member(text: str) -> Argument:
+    """A number keeps its type here, which gives it its alignment."""
+    member = parse_argument(text)
+    if isinstance(member.value, bytes):
+        return Argument(np.frombuffer(member.value, _type(text.partition(":")[0]))[0])
+    return member
+
+
+def _tensor_map(text: str) -> Argument:
+    match = _TENSOR_MAP.fullmatch(text)
+    if match is None or not isinstance((array := parse_argument(match[3])).value, np.ndarray):
+        raise SassError(f"{text!r} is not map:BOX[,swizzle=BYTES]:ARRAY, such as map:64x32:a.npy")
+    box = tuple(map(int, match[1].split("x")))
+    return Argument(TensorMap(array.value, box, int(match[2] or 0)), parts=(array,))
 
 
 def _array_file(text: str, is_saved: bool) -> Argument:

@@ -58,6 +58,15 @@ def _hmma(launch: _Launch, random: np.random.Generator) -> ExampleResult:
     return _compare(c, expected, launch(a, b, c, block=32))
 
 
+def _gemm_fp8(launch: _Launch, random: np.random.Generator) -> ExampleResult:
+    m, n, k = 128, 192, 64 * 9  # so deep that each stage is filled again, and the first one twice
+    a, b = (random.integers(-8, 9, (rows, k)).astype(NARROW_TYPES["e4m3"]) for rows in (m, n))
+    panels = (x.reshape(-1, 64, k // 16, 16).swapaxes(1, 2) for x in (a, b))
+    c = np.zeros((m, n), np.float32)
+    done = launch(*panels, c, n, k, grid=(m // 64, n // 64), block=128)
+    return _compare(c, a.astype(float) @ b.astype(float).T, done)
+
+
 def _gemm_fp4(launch: _Launch, random: np.random.Generator) -> ExampleResult:
     m, n, k = 48, 40, 192
     a, b = (random.uniform(-6, 6, (rows, k)).astype(NARROW_TYPES["e2m1"]) for rows in (m, n))
@@ -85,6 +94,7 @@ EXAMPLES = {
     "vecadd": _vecadd,
     "reduce": _reduce,
     "hmma": _hmma,
+    "gemm_fp8": _gemm_fp8,
     "gemm_fp4": _gemm_fp4,
     "latency": _latency,
 }

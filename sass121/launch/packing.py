@@ -1,6 +1,6 @@
 """A launch's arguments as people have them, made into bytes and private arrays, and back."""
 
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from functools import cache
 from typing import Any
 
@@ -11,10 +11,12 @@ from sass121.chip import dlpack
 from sass121.chip.device import Device
 from sass121.chip.parameters import SCALAR_TYPES, pack_typed
 from sass121.cubin import Function
+from sass121.emulator.arguments import Argument, Packed
+from sass121.emulator.tensor_map import MAP_BYTES, TensorMap
 from sass121.errors import SassError
 
 Array = NDArray[Any]
-Value = Array | bytes
+Value = Argument
 
 _POINTER_BYTES = 8
 _FP4 = SCALAR_TYPES["e2m1"]
@@ -99,6 +101,13 @@ class Arguments:
             buffer.store(result)
 
     def _pack(self, value: object, size: int, type: str | None, name: str) -> Value:
+        if isinstance(value, TensorMap):
+            _check_size(name, size, "a tensor map", MAP_BYTES)
+            return value.on_copy(self._array(value.array, name))
+        if isinstance(value, tuple):
+            struct, _ = self._struct(value, name)
+            _check_size(name, size, "its struct", len(struct.data))
+            return struct
         if not _is_array(value):
             return pack_typed(value, size, type, name)
         takes_number = size != _POINTER_BYTES or type in SCALAR_TYPES
@@ -110,6 +119,31 @@ class Arguments:
             raise SassError(f"{name} takes a float, so it is no pointer to an array")
         return self._array(value, name)
 
+    def _struct(self, members: tuple[object, ...], name: str) -> tuple[Packed, int]:
+        """Laid out as C does, with the alignment of the whole."""
+        data, widest = b"", 1
+        pointers: list[tuple[int, Array]] = []
+        for number, member in enumerate(members, 1):
+            part, alignment = self._member(member, f"member {number} of {name}")
+            data += bytes(-len(data) % alignment)
+            pointers += [(len(data) + offset, array) for offset, array in part.pointers]
+            data, widest = data + part.data, max(widest, alignment)
+        return Packed(data + bytes(-len(data) % widest), tuple(pointers)), widest
+
+    def _member(self, value: object, name: str) -> tuple[Packed, int]:
+        if isinstance(value, tuple):
+            return self._struct(value, name)
+        if _is_array(value):
+            return Packed(bytes(_POINTER_BYTES), ((0, self._array(value, name)),)), _POINTER_BYTES
+        if isinstance(value, np.generic):
+            return Packed(value.tobytes(), ()), value.dtype.alignment
+        if isinstance(value, bytes):
+            return Packed(value, ()), 1
+        raise SassError(
+            f"{name} has the type {type(value).__name__}, but a struct holds arrays, structs,"
+            " bytes and numbers with a type, such as np.uint32(4), or u32:4 on a command line"
+        )
+
     def _array(self, value: object, name: str) -> Array:
         if id(value) not in self._buffers:
             buffer = _Buffer(value, name)
@@ -119,7 +153,19 @@ class Arguments:
 
 def arrays_in(values: Sequence[Value]) -> list[Array]:
     """Each distinct buffer, in the order in which they first appear."""
-    return list({id(value): value for value in values if isinstance(value, np.ndarray)}.values())
+    return list({id(array): array for value in values for array in _arrays_of(value)}.values())
+
+
+def _arrays_of(value: Value) -> Iterator[Array]:
+    if isinstance(value, Packed):
+        yield from (array for _, array in value.pointers)
+    elif not isinstance(value, bytes):
+        yield value.array if isinstance(value, TensorMap) else value
+
+
+def _check_size(name: str, size: int, what: str, given: int) -> None:
+    if given != size:
+        raise SassError(f"{name} takes {size} bytes, and {what} has {given}")
 
 
 def _is_array(value: object) -> bool:

@@ -1,13 +1,18 @@
 """Arguments as people have them: narrow floats, NumPy scalars, structs and foreign arrays."""
 
+from functools import cache
+
 import ml_dtypes
 import numpy as np
 import pytest
 
 from sass121.asm import assemble
-from sass121.chip import load_assembled, run
+from sass121.chip import load_assembled, open_device, run
+from sass121.cubin import read_cubin
 from sass121.errors import SassError
 from sass121.launch.arguments import parse_argument
+from sass121.launch.packing import Arguments
+from sass121.toolkit.compilers import compile_cuda
 
 BF16, E4M3, E2M1 = ml_dtypes.bfloat16, ml_dtypes.float8_e4m3fn, ml_dtypes.float4_e2m1fn
 INCREMENT = """.kernel k
@@ -121,6 +126,49 @@ def test_fp4_reaches_a_kernel_two_to_a_byte_with_the_first_value_low():
     values = np.array([0.5, 1, 2, 3, 4], E2M1)
     run(INCREMENT, values, block=3, backend="cpu")
     assert values.astype(float).tolist() == [1, 1, 3, 3, 6]
+
+
+STRUCT = """struct View { char tag; const float* data; short step; };
+struct Job { View from; unsigned short scale; float* to; int count; };
+extern "C" __global__ void k(Job job) {
+  if (threadIdx.x < job.count) job.to[threadIdx.x] = job.from.tag
+      + job.from.data[threadIdx.x * job.from.step] * __uint_as_float(job.scale << 16);
+}"""
+
+
+@cache
+def struct_cubin(arch):
+    return compile_cuda(STRUCT, arch)
+
+
+@pytest.mark.parametrize("backend", ["cpu", pytest.param("gpu", marks=pytest.mark.gpu)])
+def test_a_tuple_is_a_struct_as_nvcc_lays_it_out(backend):
+    cubin = struct_cubin("sm_121" if backend == "cpu" else open_device().arch)
+    values, out = np.arange(8, dtype=np.float32), np.zeros(4, np.float32)
+    job = ((np.int8(100), values, np.int16(2)), BF16(1.5), out, np.int32(3))
+    run(cubin, job, backend=backend)
+    assert out.tolist() == [100, 103, 106, 0]
+    with pytest.raises(SassError, match="takes 48 bytes, and its struct has 40"):
+        run(cubin, job[:3], backend=backend)
+    with pytest.raises(SassError, match="member 4 of parameter 1 of k has the type int"):
+        run(cubin, (*job[:3], 3), backend=backend)
+
+
+def test_a_struct_on_a_command_line(cli, tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+    (tmp_path / "k.cubin").write_bytes(struct_cubin("sm_121"))
+    np.save("x.npy", np.arange(8, dtype=np.float32))
+    job = "struct:s8:100,x.npy,u64:2,bf16:1.5,out:o.npy:f32:4,s32:3"
+    assert cli("run", "k.cubin", job, "--backend", "cpu").exit_code == 0
+    assert np.load("o.npy").tolist() == [100, 103, 106, 0]
+
+
+def test_a_tensor_map_of_fp4_counts_values_and_reaches_the_kernel_in_bytes():
+    parsed = parse_argument("map:8x64,swizzle=32:out:c.npy:e2m1:16x128")
+    assert [output.output for output in parsed.outputs()] == ["c.npy"]
+    kernel = read_cubin(assemble(".kernel k\n.param bytes map size=128\nEXIT")).kernel()
+    (packed,) = Arguments(kernel, (), [parsed.value]).values
+    assert (packed.array.shape, packed.box, packed.swizzle) == ((16, 64), (8, 32), 32)
 
 
 class Foreign:
