@@ -13,6 +13,7 @@ from sass121.asm.language.ranges import Conflicts, Ranges
 from sass121.asm.language.unwritten import report_unwritten
 from sass121.asm.language.uses import allocatable, places
 from sass121.asm.language.values import Variable
+from sass121.flow import Liveness
 from sass121.flow.registers import ALL_REGISTERS, FILES, FIRST_BIT, WARP_WIDE
 from sass121.isa.control import Control
 from sass121.isa.targets import RESERVED_REGISTERS
@@ -197,15 +198,24 @@ class _Allocation:
 
     @cached_property
     def _idle(self) -> int:
-        """The physical registers whose late uses all have a scoreboard to wait on."""
-        ranges, busy = self._ranges, 0
-        for index, effects in enumerate(ranges.effects):
+        """The physical registers but those that may be in flight where the names are used.
+
+        A late use with a scoreboard does not count: the scheduler makes the new code wait for it.
+        """
+        ranges, steps = self._ranges, []
+        for index, (effects, step) in enumerate(zip(ranges.effects, ranges.steps, strict=True)):
+            busy = 0
             if effects.unit.late and index not in ranges.uses:
                 control = Control.from_word(self._draft.words[index])
                 is_tracked = (control.read_scoreboard, control.write_scoreboard) != (None, None)
                 if effects.unit.timing == "group" or not is_tracked:
-                    busy |= effects.late_reads | effects.step.writes
-        return ALL_REGISTERS & ~busy
+                    busy = effects.late_reads | step.writes
+            steps.append(step._replace(writes=busy))
+        started = Liveness(ranges.graph_of(steps)).written
+        idle = ALL_REGISTERS
+        for index in ranges.uses:
+            idle &= ~started[index] if index in ranges.graph.reached else 0
+        return idle
 
 
 def _can_allocate(ranges: Ranges) -> bool:

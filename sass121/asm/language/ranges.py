@@ -5,6 +5,7 @@ from collections.abc import Iterable, Iterator
 from functools import cached_property
 
 from sass121.asm.drafting import OpenFunction
+from sass121.asm.language.destinations import loaded_destinations
 from sass121.asm.language.uses import Use
 from sass121.asm.language.values import Part, Variable
 from sass121.bits import WORD_BYTES, set_bits
@@ -71,6 +72,9 @@ class Ranges:
             for index, step in enumerate(steps if labels else ())
             if step.is_indirect and step.transfer in ("jump", "call")
         }
+        if not self.is_listing:
+            predicates = self.mask(v.whole for v in self.first_use if v.file in ("P", "UP"))
+            jumps |= loaded_destinations(draft.words, self.steps, predicates, function.codec)
         # In a listing, a relocation names its instruction by a mark.
         marked = (a for found in draft.marks.values() for a in found if self.is_listing)
         relocated = {a for a in marked if steps[a // WORD_BYTES].transfer == "call"}

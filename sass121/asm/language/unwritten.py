@@ -18,9 +18,11 @@ def report_unwritten(ranges: Ranges) -> None:
     maybe: dict[Variable, tuple[int, Part]] = {}
     for index, use in ranges.uses.items():
         if index in ranges.graph.reached:
-            for part in _among(use.reads, ~liveness.written[index], ranges):
+            # `skipped` follows no guessed destination, and so proves that there is a path.
+            absent, skipped = ~liveness.written[index], liveness.unwritten[index]
+            for part in _among(use.reads, absent & skipped, ranges):
                 never.setdefault(part.variable, (index, part))
-            for part in _among(use.reads, liveness.unwritten[index], ranges):
+            for part in _among(use.reads, absent | skipped, ranges):
                 maybe.setdefault(part.variable, (index, part))
     for index, part in _skipped_by_a_guard(ranges):
         maybe.setdefault(part.variable, (index, part))

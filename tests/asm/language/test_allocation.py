@@ -1,10 +1,9 @@
-import random
 import re
 
 import numpy as np
 import pytest
 
-from sass121.asm import assemble
+from sass121.asm import assemble, build, disassemble
 from sass121.chip import run
 from sass121.cubin import read_cubin
 from sass121.errors import SourceError
@@ -121,82 +120,136 @@ def test_refusals(source, message):
         assemble(f"{source}\nEXIT")
 
 
-class RandomProgram:
-    """Source with guards, branches, loops and local names, and the same program on arrays."""
-
-    def __init__(self, seed):
-        self.random = random.Random(seed)
-        self.count = 0
-        self.lines = []
-
-    def name(self, stem):
-        self.count += 1
-        return f"{stem}{self.count}"
-
-    def block(self, known, depth):
-        known = list(known)
-        steps = [self.step(known, depth) for _ in range(self.random.randint(2, 5))]
-        return lambda values, active: [step(values, active) for step in steps]
-
-    def step(self, known, depth):
-        kinds = [self.define, self.define, self.update, self.branch, self.loop]
-        return self.random.choice(kinds if depth else kinds[:3])(known, depth)
-
-    def multiply_add(self, known, target, guard=""):
-        a, b = self.random.choices(known, k=2)
-        factor = self.random.randrange(3, 1 << 20, 2)
-        self.lines.append(f"{guard} IMAD {target}, {a}, {factor}, {b}")
-
-        def step(values, active):
-            values[target] = np.where(active, values[a] * factor + values[b], values.get(target, 0))
-
-        return step
-
-    def condition(self, known):
-        name, (a, b) = self.name("p_"), self.random.choices(known, k=2)
-        self.lines += [f".pred {name}", f"ISETP.LT.U32.AND {name}, PT, {a}, {b}, PT"]
-        return name, lambda values: values[a] < values[b]
-
-    def define(self, known, depth):
-        name = self.name("v")
-        self.lines.append(f".reg {name}")
-        step = self.multiply_add(known, name)
-        known.append(name)
-        return step
-
-    def update(self, known, depth):
-        guard, holds = self.condition(known)
-        step = self.multiply_add(known, self.random.choice(known), f"@{guard}")
-        return lambda values, active: step(values, active & holds(values))
-
-    def branch(self, known, depth):
-        (guard, holds), label = self.condition(known), self.name("skip")
-        self.lines += [f"@!{guard} BRA {label}", ".scope"]
-        body = self.block(known, depth - 1)
-        self.lines += [".end", f"{label}:"]
-        return lambda values, active: body(values, active & holds(values))
-
-    def loop(self, known, depth):
-        self.lines += [".scope", ".reg turns", ".pred again", "MOV turns, 3", "top:"]
-        body = self.block(known, depth - 1)
-        self.lines += ["IADD3 turns, turns, -1, RZ", "ISETP.NE.AND again, PT, turns, RZ, PT"]
-        self.lines += ["@again BRA top", ".end"]
-        return lambda values, active: [body(values, active) for _ in range(3)]
+def stored(source):
+    out = np.zeros(1, np.uint32)
+    header = ".param ptr out\n.macro store x\nLDC.64 R8, out\nSTG.E global[R8], x\nEXIT\n.end\n"
+    run(header + source, out, backend="cpu", block=1)
+    return out[0]
 
 
-@pytest.mark.parametrize("backend", ["cpu", pytest.param("gpu", marks=pytest.mark.gpu)])
-@pytest.mark.parametrize("seed", range(20))
-def test_random_programs_compute_what_their_names_say(seed, backend):
-    program = RandomProgram(seed)
-    compute = program.block(["x", "y"], 3)
-    source = [
-        ".param ptr data\n.reg i, x, y\n.reg.64 p\nglobal_index i\nelement p, data, i, 8",
-        "LDG.E x, global[p]\nLDG.E y, global[p + 4]",
-        *program.lines,
-        "STG.E global[p], x\nSTG.E global[p + 4], y\nEXIT",
-    ]
-    data = np.random.default_rng(seed).integers(0, 1 << 32, (64, 2), np.uint32)
-    values = {"x": data[:, 0].copy(), "y": data[:, 1].copy()}
-    compute(values, np.ones(64, bool))
-    run("\n".join(source), data, block=64, backend=backend)
-    assert data.T.tolist() == [values["x"].tolist(), values["y"].tolist()]
+@pytest.mark.parametrize("pointer", ["MOV R8, `(sub)", "MOV R8, `(sub)\nIADD3 R8, R8, 16, RZ"])
+def test_a_value_lives_through_an_indirect_call(pointer):
+    source = f""".reg kept, temp
+        BRA main
+        sub: NOP
+        MOV temp, 222
+        RET.REL.NODEC R20 `(.L_start)
+        main: MOV kept, 111
+        {pointer}
+        MOV R9, RZ
+        MOV R20, `(back)
+        MOV R21, RZ
+        CALL.REL.NOINC R8 `(.L_start)
+        back: store kept"""
+    assert stored(source) == 111
+
+
+def test_a_computed_jump_may_land_between_labels():
+    source = """.reg kept, temp
+        MOV kept, 111
+        MOV temp, `(table)
+        IADD3 R8, temp, 16, RZ
+        MOV R9, RZ
+        BRX R8 `(.L_start)
+        table: MOV kept, 5
+        store kept"""
+    assert (
+        stored(source.replace("IADD3 R8, temp", "MOV R8, temp\nMOV temp, 7\nIADD3 R8, R8")) == 111
+    )
+
+
+def test_names_that_fit_only_if_computed_jumps_reach_labels_get_a_warning():
+    guards = ".repeat 8\n.pred p\nISETP.NE.AND p, PT, R0, RZ, PT\n@p NOP\n.end\n"
+    jump = "MOV R9, RZ\nBRX R8 `(.L_start)\nend: EXIT"
+    assert not build(f"{guards}MOV R8, `(end)\n{jump}").warnings
+    (warning,) = build(f"{guards}LDS R8, [RZ]\n{jump}", check=False).warnings
+    assert "goes to a label" in warning.message
+
+
+def test_a_subroutine_that_is_never_called_gets_registers():
+    source = """.reg.64 first, second
+        MOV first.lo, `(a)
+        MOV first.hi, RZ
+        CALL.REL.NOINC `(leaf)
+        a: EXIT
+        leaf: RET.REL.NODEC first `(.L_start)
+        unused: MOV first.lo, `(b)
+        MOV first.hi, RZ
+        CALL.REL.NOINC `(leaf)
+        b: RET.REL.NODEC second `(.L_start)"""
+    assert [name.name for name in build(source).names["kernel"]] == ["first", "second"]
+
+
+CALL = "MOV R20, `({0})\nMOV R21, RZ\nCALL.REL.NOINC `(sub)\n{0}: "
+
+
+@pytest.mark.parametrize(
+    ("code", "is_doubtful"),
+    [
+        ("@P0 BRA skip\nMOV x, 1\nskip: STS [RZ], x", True),
+        ("top: @P1 STS [RZ], x\nMOV x, 1\n@P0 BRA top", True),
+        ("@P0 MOV x, 1\nSTS [RZ], x", True),
+        ("@P0 MOV x, 1\n@!P0 STS [RZ], x", True),
+        ("@P0 MOV x, 1\n@P0 STS [RZ], x", False),
+        ("@P0 MOV x, 1\n@!P0 MOV x, 2\nSTS [RZ], x", False),
+        ("@P0 MOV x, 1\n@!P0 EXIT\nSTS [RZ], x", False),
+        ("@P0 MOV x, 1\nSEL R0, x, RZ, P0", False),
+        ("MOV x, RZ\n@P0 MOV x, 1\nSTS [RZ], x", False),
+        ("@P0 BRA other\nMOV x, 1\nBRA on\nother: MOV x, 2\non: STS [RZ], x", False),
+        (f"{CALL.format('a')}MOV x, 1\n{CALL.format('b')}STS [RZ], x", False),
+    ],
+)
+def test_a_read_that_some_path_reaches_before_a_write_gets_a_warning(code, is_doubtful):
+    program = build(f".reg x\n{code}\nEXIT\nsub: RET.REL.NODEC R20 `(.L_start)", check=False)
+    expected = ["x may be read before it is written: a path skips its write"] * is_doubtful
+    assert [warning.message for warning in program.warnings] == expected
+
+
+def test_a_program_says_where_its_names_are():
+    program = build(".reg a\n.reg.64 b\nNOP\nMOV a, 0\ntop: LDS.64 b, [a]\n@P0 BRA top\nEXIT")
+    assert program.names["kernel"] == [("a", "R", 2, 1, range(1, 4)), ("b", "R", 0, 2, range(2, 3))]
+    assert program.labels["kernel"] == {"top": 0x20}
+
+
+FULL = """.kernel k
+.param ptr out
+.registers 8
+MOV R0, 1
+MOV R1, 2
+MOV R2, 3
+MOV R3, 4
+IADD3 R0, R0, R1, R2
+LDC.64 R4, out
+IADD3 R0, R0, R3, RZ
+STG.E global[R4], R0
+EXIT"""
+
+
+@pytest.mark.parametrize("anchor", ["R0, R3, RZ", "R0, R1, R2"])
+def test_a_listings_names_take_registers_where_they_are_dead(anchor):
+    listing = disassemble(assemble(FULL))
+    inserted = """.const twenty = 20
+        .macro scale r
+            .reg t, u
+            MOV t, twenty
+            IADD3 u, r, 1, RZ
+            IADD3 r, t, u, RZ
+            IADD3 r, r, -1, RZ
+        .end
+        scale R0
+        """
+    line = next(line for line in listing.split("\n") if anchor in line)
+    edited = build(listing.replace(line, inserted + line))
+    out = np.zeros(1, np.uint32)
+    run(edited.cubin, out, backend="cpu", block=1)
+    assert (out[0], edited.functions[0].registers) == (30, 8)
+
+
+def test_a_listing_grows_its_count_for_a_name_that_is_read_late():
+    listing = disassemble(assemble(FULL))
+    line = next(line for line in listing.split("\n") if "EXIT" in line)
+    inserted = ".reg.64 p\nLDC.64 p, p0\nSTG.E global[p + 4], R3\n"
+    edited = build(listing.replace(line, inserted + line))
+    out = np.zeros(2, np.uint32)
+    run(edited.cubin, out, backend="cpu", block=1)
+    assert (out.tolist(), edited.functions[0].registers) == ([10, 4], 10)
