@@ -58,7 +58,7 @@ class Clocks:
         lanes = np.arange(count * WARP_SIZE)
         self.agents = lanes // self._block_lanes << BLOCK_SHIFT | lanes % self._block_lanes
         self._exists = warps.state != EXITED
-        self._block_met = np.zeros(self._blocks, np.int64)
+        self._block_met = np.full(self._blocks, start)
         self._warp_met = np.zeros(count, np.int64)
         self._pairs_met: Array | None = None  # by warp, thread and other thread
         # A warp has two rows: one that all its threads know, and one for the informed threads.
