@@ -1,7 +1,7 @@
 """The race checker against compute-sanitizer's racecheck and the chip, on mutated kernels.
 
-    python -m bench.races [ARCH]     compare the emulator with the record
-    python -m bench.races --record   on a GPU: write the record
+python -m bench.races [ARCH]     compare the emulator with the record
+python -m bench.races --record   on a GPU: write the record
 """
 
 import json
@@ -36,7 +36,9 @@ def record() -> None:
     cubin = mutants.compile_kernels(names, device.arch)
     module = device.load(cubin)
     outputs = {name: mutants.chip_outputs(device, module, name, BLOCKS, RUNS) for name in names}
-    originals = {name: name.rpartition("_")[0] if mutants.is_mutant(name) else name for name in names}
+    originals = {
+        name: name.rpartition("_")[0] if mutants.is_mutant(name) else name for name in names
+    }
     changed = [n for n in names if len(outputs[n] | outputs[originals[n]]) > 1]
     found = {"device": device.name, "kernels": names, "changed_on_chip": changed}
     mutants.RECORD.write_text(json.dumps(found, indent=0) + "\n")

@@ -10,6 +10,7 @@ from sass121.asm.language.expansion import Expansion
 from sass121.asm.listing.format import VERSION
 from sass121.asm.report import Report
 from sass121.asm.targeting import OtherTargetError, TargetChoice
+from sass121.asm.variants import with_variant
 from sass121.codec import get_codec
 from sass121.errors import InstructionError, SourceError
 from sass121.isa.targets import Target, get_target
@@ -59,6 +60,8 @@ def read_functions(
             expansion.run(body)
         drafts = expansion.finish()
         _warn_of_unused(defines, expansion.spelled, first, report)
+        if needs_cubin:
+            assumed = with_variant(assumed, drafts, report, choice.is_fixed)
         return Reading(assumed, drafts, report, first, paste is not None, form, rest), choice
 
     try:

@@ -10,10 +10,11 @@ from sass121.bits import WORD_BYTES
 from sass121.codec import Instruction, get_codec
 from sass121.cubin import Cubin, Function, elf
 from sass121.cubin.attributes import Attribute, Info
+from sass121.cubin.lines import read_lines
 from sass121.emulator.memory import ConstantBank, GlobalMemory
 from sass121.emulator.registers import EmulationError, Fault, Unmodelled
 from sass121.emulator.source import Source
-from sass121.errors import InstructionError
+from sass121.errors import InstructionError, SassError
 
 SYSTEM_CODE = 1 << 40  # where the driver's own functions lie
 
@@ -33,7 +34,7 @@ class Image:
     def __init__(
         self, cubin: Cubin, kernel: Function, memory: GlobalMemory, source: Source
     ) -> None:
-        self.source, self.target = source, cubin.target
+        self._source, self.target = source, cubin.target
         self.functions: dict[int, Function] = {}  # by address
         self.system_calls: dict[int, str] = {}  # by address
         self.banks = {n: ConstantBank(n, data) for n, data in kernel.constant_banks.items()}
@@ -57,6 +58,23 @@ class Image:
                 self._link_variable(section, variable, start)
             else:
                 self._link_code(section, start)
+
+    @cached_property
+    def source(self) -> Source:
+        """What the caller gave, or else the cubin's line table."""
+        if self._source.lines:
+            return self._source
+        try:
+            tables = read_lines(self._cubin.index)
+        except SassError:
+            tables = {}  # a launch does not need it
+        lines = {}
+        for section, start in self._starts.items():
+            line, size = None, len(self.functions[start].code)
+            for offset in range(0, size, WORD_BYTES) if section in tables else ():
+                if line := tables[section].get(offset, line):
+                    lines[start + offset] = line
+        return self._source._replace(lines=lines)
 
     @cached_property
     def attributes(self) -> dict[int, Attribute]:

@@ -4,14 +4,7 @@ from collections.abc import Mapping, Sequence
 from types import MappingProxyType
 from typing import NamedTuple
 
-
-class SourceLine(NamedTuple):
-    file: str
-    number: int
-    text: str = ""
-
-    def __str__(self) -> str:
-        return f"{self.file}:{self.number}"
+from sass121.cubin.lines import SourceLine
 
 
 class NamedRegister(NamedTuple):

@@ -15,7 +15,7 @@ from sass121.emulator.mbarriers import Mbarriers
 from sass121.emulator.memory import Array, PrivateMemory, SharedMemory, load_words
 from sass121.emulator.operation import Meanings, Operation, join_words, unmodelled
 from sass121.emulator.registers import Fault, Name, Registers
-from sass121.emulator.warps import BLOCK_BARRIER, WARP_SIZE, Warps, first_of
+from sass121.emulator.warps import BLOCK_BARRIER, WARP_SIZE, WARP_SYNC, Warps, first_of
 from sass121.fp.lanes import U32, U64, Lanes
 
 Meaning = Callable[[Operation, "Wave"], None]
@@ -122,7 +122,12 @@ class Wave(Registers):
             self.write(VOTE_COUNT, counts.reshape(self.shape), released)
 
     def _reconverge(self, released: Array, state: int) -> None:
-        """Several groups of a warp may pass at once, each with its own mask."""
+        """Several groups of a warp may pass at once, each with its own mask.
+
+        In compiled code a BSYNC is the compiler's choice, on which the source must not rely.
+        """
+        if state != WARP_SYNC and self.grid.image.is_compiled:
+            return
         members = self.full(self.read(("B", state)))
         while self.watch and released.any():
             group = released & (members == first_of(members, released))

@@ -1,11 +1,12 @@
-"""A kernel's lines, labels and names, from its source or from its cubin's line table."""
+"""An assembled kernel's lines, labels and names, as the emulator takes them."""
 
 import re
 from collections import defaultdict
 from typing import TYPE_CHECKING
 
 from sass121.bits import WORD_BYTES
-from sass121.emulator.source import NamedRegister, Source, SourceLine
+from sass121.cubin.lines import SourceLine
+from sass121.emulator.source import NamedRegister, Source
 
 if TYPE_CHECKING:
     from sass121.asm import Program
@@ -15,7 +16,7 @@ _LOCAL_MARK = re.compile(r"\$\d+$")  # on a label of a macro or a block
 
 def source_of(program: "Program", kernel: str, file: str) -> Source:
     lines = {
-        WORD_BYTES * index: SourceLine(line.file, line.number, line.original.strip())
+        WORD_BYTES * index: SourceLine(line.file, line.number, None)
         for index, line in enumerate(program.positions.get(kernel, ()))
     }
     labels = defaultdict(list)

@@ -13,7 +13,9 @@ from tests.kernels.corpus import FOLDER, THREADS
 
 RECORD = data_path("golden", "emulator", "hopper-races.json")
 
-_KERNEL = re.compile(r"(?ms)^(?:CALLED u32 (\w+)[^\n]*\n.*?^}\n)?^(?:KERNEL|CLUSTERED)\((\w+).*?^}\n")
+_KERNEL = re.compile(
+    r"(?ms)^(?:CALLED u32 (\w+)[^\n]*\n.*?^}\n)?^(?:KERNEL|CLUSTERED)\((\w+).*?^}\n"
+)
 _REMOVABLE = re.compile(r"(?m)^ +\w*(BARRIER|WAIT|FENCE)\w*(\(.*\))?;\n")
 
 

@@ -19,9 +19,9 @@ INLINE void finish_copies() { PTX0("cp.async.wait_all;"); }
 INLINE void load_tile(void *to, const void *from, u64 *flag) {
     if (TID == 0) expect(flag, 1024), fetch(to, from, 1024, flag);
 }
-// Spreads the warps out in time, so that a race shows on the chip.
+// Spreads the warps out in time on a large grid, so that a race shows on the chip.
 INLINE u32 slow(u32 x) {
-    ROLLED for (u32 k = 0; k < (TID / 32 * 5 + blockIdx.x) % 8 * 20; k++) x = mix(x);
+    ROLLED for (u32 k = 0; k < (TID / 32 * 5 + blockIdx.x) % 8 * min(gridDim.x / 2, 20); k++) x = mix(x);
     return x;
 }
 
