@@ -1,6 +1,7 @@
 """a * b + c with one rounding, in every format and rounding mode."""
 
 import numpy as np
+from numpy.typing import NDArray
 
 from sass121.fp.formats import (
     DOUBLE,
@@ -31,7 +32,34 @@ def fma(a: Lanes | float, b: Lanes | float, c: Lanes | float) -> Lanes:
     with np.errstate(all="ignore"):
         if dtype == F32:
             return _rounded_to_odd(x, y, z, Rounding.NEAREST).astype(F32)
-        return _double(x.view(U64), y.view(U64), z.view(U64), Rounding.NEAREST).view(F64)
+        return _nearest_double(*np.broadcast_arrays(x, y, z))
+
+
+def two_sum(a: Lanes, b: Lanes) -> tuple[Lanes, Lanes]:
+    """The rounded sum, and what it leaves out (Knuth)."""
+    total = a + b
+    part = total - a
+    return total, (a - (total - part)) + (b - part)
+
+
+def _nearest_double(a: NDArray[F64], b: NDArray[F64], c: NDArray[F64]) -> NDArray[F64]:
+    """Boldo and Melquiond's emulation, and integers near the ends of float64's range."""
+
+    def halves(x: NDArray[F64]) -> tuple[NDArray[F64], NDArray[F64]]:
+        scaled = x * (2.0**27 + 1)
+        high = scaled - (scaled - x)
+        return high, x - high
+
+    (a1, a2), (b1, b2), product = halves(a), halves(b), a * b
+    lost = a2 * b2 - (product - a1 * b1 - a2 * b1 - a1 * b2)
+    total, error = two_sum(product, c)
+    rest = np.asarray(_to_odd(*two_sum(error, lost)))
+    result: NDArray[F64] = np.where(abs(rest) > 0, total + rest, total)
+    is_unsafe = ~np.isfinite(rest) | (abs(product) < 2.0**-900) & (a != 0) & (b != 0)
+    if (is_unsafe := is_unsafe & np.isfinite(a) & np.isfinite(b) & ~np.isnan(c)).any():
+        x, y, z = (each[is_unsafe].view(U64) for each in (a, b, c))
+        result[is_unsafe] = _double(x, y, z, Rounding.NEAREST).view(F64)
+    return result
 
 
 def multiply_add(
@@ -94,7 +122,10 @@ def _rounded_to_odd(a: Lanes, b: Lanes, c: Lanes, mode: Rounding) -> Lanes:
 
     Such a value rounds to any narrower format as the exact one does (Boldo and Melquiond).
     """
-    total, error = _exact_sum(a, b, c, mode)
+    return _to_odd(*_exact_sum(a, b, c, mode))
+
+
+def _to_odd(total: Lanes, error: Lanes) -> Lanes:
     bits = total.view(U64)
     toward_zero = bits - ((bits ^ error.view(U64)) >> 63)
     return where(abs(error) > 0, toward_zero | 1, bits).view(F64)

@@ -7,6 +7,7 @@ from collections.abc import Sequence
 from functools import reduce
 from operator import or_
 
+from sass121.fp.fused import two_sum
 from sass121.fp.lanes import F64, U64, Lanes, clip, isnan, maximum, minimum, rint, where
 from sass121.numerics.references.spans import (
     NEVER,
@@ -14,7 +15,6 @@ from sass121.numerics.references.spans import (
     above,
     below,
     exact_product,
-    exact_sum,
     is_signed,
 )
 from sass121.numerics.signature import NumberType
@@ -151,7 +151,7 @@ class _Ruling:
 
     def _distance(self, end: Lanes) -> tuple[Lanes, Lanes]:
         """From the result, rounded down and rounded up."""
-        difference, error = exact_sum(self._result, -end)
+        difference, error = two_sum(self._result, -end)
         size, error = abs(difference), where(difference < 0, -error, error)
         return below(size, error), above(size, error)
 

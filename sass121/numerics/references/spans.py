@@ -4,7 +4,7 @@ import math
 from collections.abc import Callable
 from typing import NamedTuple
 
-from sass121.fp.fused import fma
+from sass121.fp.fused import fma, two_sum
 from sass121.fp.lanes import F64, Lanes, constant, copysign, isnan, where
 
 # A finite end that is not zero lies between these in size, so no product leaves float64's range.
@@ -75,13 +75,6 @@ def above(rounded: Lanes, error: Lanes) -> Lanes:
     return where(error > 0, fma(abs(rounded), _ONE_STEP, rounded), rounded)
 
 
-def exact_sum(a: Lanes, b: Lanes) -> tuple[Lanes, Lanes]:
-    """Knuth's two-sum: the rounded sum, and its error."""
-    total = a + b
-    part = total - a
-    return total, (a - (total - part)) + (b - part)
-
-
 def exact_product(a: Lanes, b: Lanes | float) -> tuple[Lanes, Lanes]:
     product = a * b
     return product, fma(a, b, -product)
@@ -104,8 +97,8 @@ def negate(a: Span) -> Span:
 
 
 def add(a: Span, b: Span) -> Span:
-    low = exact_sum(a.low, b.low)
-    high = low if a.is_point and b.is_point else exact_sum(a.high, b.high)
+    low = two_sum(a.low, b.low)
+    high = low if a.is_point and b.is_point else two_sum(a.high, b.high)
     return settled(*_mended(below(*low), above(*high)), a.is_unknown | b.is_unknown)
 
 
