@@ -1,0 +1,1 @@
+"""Other people's kernels on the GPU, as compiled and after `schedule`."""

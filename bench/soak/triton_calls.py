@@ -1,0 +1,132 @@
+"""Launches of the Triton kernels: ten fixed ones, and any number with drawn tiles and types."""
+
+from random import Random
+
+import torch
+import triton
+import triton.language as tl
+
+from bench.soak import triton_kernels as kernels
+
+HALF, BRAIN, FLOAT = torch.float16, torch.bfloat16, torch.float32
+ROWS = [
+    "softmax",
+    "norm_gelu",
+    "scan",
+    "sort",
+    "noise",
+    "dropout",
+    "transpose",
+    "histogram",
+    "special",
+    "logsumexp64",
+    "recurrence",
+    "layer_norm",
+    "quantize",
+]
+
+triton.set_allocator(lambda size, *_: torch.empty(size, dtype=torch.int8, device="cuda"))
+
+
+def launch(name, grid, shape, dtype, inputs, *constants, result=None, **options):
+    source = torch.randn(*shape, device="cuda")
+    source = (source * 20 if dtype == torch.int8 else source).to(dtype)
+    output = torch.empty_like(source, dtype=result)
+
+    def call():
+        getattr(kernels, name)[grid](*[source] * inputs, output, *constants, **options)
+        return [output]
+
+    words = (name, str(dtype).removeprefix("torch."), *constants, *options.values())
+    return " ".join(map(str, words)), call
+
+
+def matmul(dtype, size, m, n, k, precision, warps, stages):
+    grid, options = (size // m, size // n), {"num_warps": warps, "num_stages": stages}
+    return launch("matmul", grid, (size, size), dtype, 2, size, m, n, k, precision, **options)
+
+
+def attention(name, dtype, length, depth, m, n, warps, stages):
+    grid, options = (length // m, 32), {"num_warps": warps, "num_stages": stages}
+    return launch(name, grid, (32, length, depth), dtype, 3, length, depth, m, n, **options)
+
+
+def draw_trial(number: int, _: Random):
+    if number < 5:
+        return launch(ROWS[number], (8192,), (8192, 1024), HALF, 1, 1024)
+    function, *arguments = [
+        (matmul, HALF, 4096, 128, 128, 64, "tf32", 8, 3),
+        (matmul, HALF, 4096, 32, 128, 64, "tf32", 4, 3),
+        (matmul, FLOAT, 2048, 128, 128, 16, "ieee", 8, 2),
+        (attention, "attention", HALF, 2048, 64, 128, 64, 8, 3),
+        (attention, "attention", HALF, 2048, 64, 32, 64, 2, 2),
+    ][number - 5]
+    return function(*arguments)
+
+
+def draw_rows(chance: Random, name: str):
+    warps, each = chance.choice([1, 2, 4, 8, 16]), chance.choice([4, 8, 16])
+    width, dtype = 32 * warps * each, chance.choice([HALF, BRAIN, FLOAT])
+    rows = (1 << 23) // width
+    return launch(name, (rows,), (rows, width), dtype, 1, width, num_warps=warps)
+
+
+def draw_tile(chance: Random):
+    m, n = chance.choice([32, 64, 64, 128, 128]), chance.choice([32, 64, 128, 128, 256])
+    return m, n, chance.choice([4, 8]) if m * n <= 128 * 128 else 8
+
+
+def draw_matmul(chance: Random):
+    m, n, warps = draw_tile(chance)
+    dtype = chance.choice([HALF, BRAIN, FLOAT])
+    k = chance.choice([16, 32] if dtype == FLOAT else [32, 64])
+    precision = chance.choice(["tf32", "ieee", "tf32x3"]) if dtype == FLOAT else "tf32"
+    n = n if precision == "tf32" else min(n, 64)
+    return matmul(dtype, 2304, m, n, k, precision, warps, chance.randint(1, 4))
+
+
+def draw_linear(chance: Random):
+    m, n, warps = draw_tile(chance)
+    dtype, total = chance.choice(
+        [(HALF, tl.float32), (HALF, tl.float16), (torch.int8, tl.int32)]
+        + [(each, tl.float32) for each in (BRAIN, torch.float8_e4m3fn, torch.float8_e5m2)]
+    )
+    size, k, stages = 2304, chance.choice([32, 64]), chance.randint(2, 4)
+    options = {"result": HALF, "num_warps": warps, "num_stages": stages}
+    grid = (size // m, size // n)
+    return launch("linear", grid, (size, size), dtype, 2, size, m, n, k, total, **options)
+
+
+def draw_tma(chance: Random, specialize: bool):
+    m, n = 128 if specialize else chance.choice([64, 128]), chance.choice([64, 128])
+    warps = 4 if specialize else chance.choice([4, 8])
+    dtype, k = chance.choice([HALF, BRAIN]), chance.choice([32, 64])
+    grid = (torch.cuda.get_device_properties().multi_processor_count,)
+    options = {"num_warps": warps, "num_stages": chance.randint(2, 4)}
+    return launch("matmul_tma", grid, (3072, 3072), dtype, 2, 3072, m, n, k, specialize, **options)
+
+
+def draw_attention(chance: Random, name: str):
+    m, warps = chance.choice([(16, 1), (32, 2), (64, 4), (128, 4), (128, 8)])
+    depth, n = chance.choice([32, 64, 128]), chance.choice([32, 64])
+    dtype = chance.choice([HALF, BRAIN])
+    return attention(name, dtype, 1024, depth, m, n, warps, chance.randint(1, 3))
+
+
+PRODUCTS = [
+    (draw_matmul,),
+    (draw_linear,),
+    (draw_attention, "attention"),
+    (draw_tma, False),
+    (draw_matmul,),
+    (draw_tma, True),
+    (draw_attention, "causal_tma"),
+]
+
+
+def draw(number: int, chance: Random):
+    turn, is_product = divmod(number, 2)
+    if not is_product:
+        return draw_rows(chance, ROWS[turn % len(ROWS)])
+    function, *arguments = PRODUCTS[turn % len(PRODUCTS)]
+    return function(chance, *arguments)
