@@ -6,7 +6,8 @@ from typing import NamedTuple
 
 from sass121.codec.instruction import Instruction, Register
 from sass121.flow import Step, step_of
-from sass121.flow.registers import ALL_REGISTERS, WARP_WIDE, mask_of
+from sass121.flow.registers import ALL_REGISTERS, FILES, GENERAL_REGISTERS, WARP_WIDE, mask_of
+from sass121.hazards.habits import UNREMARKABLE, Habit
 from sass121.hazards.latencies import GUARD, Model
 from sass121.hazards.units import Unit
 from sass121.isa.control import SCOREBOARDS
@@ -42,6 +43,8 @@ class Effects:
     step: Step
     form: Form | None = None  # None for a word that the tables do not know
     opcode: str = ""  # with its modifiers
+    habit: Habit = UNREMARKABLE
+    kind: str = "nop"  # its name in the table of spacings
     never_runs: bool = False  # `@!PT`
     guard: int = 0  # the predicate's bit, negative for `@!`; 0 for none
     accesses: tuple[Access, ...] = ()
@@ -79,6 +82,15 @@ class Effects:
         is_warp_wide = self.writes & WARP_WIDE and not abs(self.guard) & WARP_WIDE
         return 0 if is_warp_wide or self.writes & abs(self.guard) else self.guard
 
+    @property
+    def can_wait(self) -> bool:
+        """On Hopper, a kernel faulted with a wait on a warpgroup's product."""
+        return self.unit.timing != "group" and not self.forbids("nowait")
+
+    @property
+    def opens_group(self) -> bool:
+        return self.opcode == "WARPGROUP.ARRIVE"
+
     def forbids(self, trait: str) -> bool:
         return self.form is not None and trait in self.form.traits
 
@@ -86,6 +98,12 @@ class Effects:
 def banks_of(mask: int) -> int:
     """Even registers lie in one bank and odd ones in the other."""
     return bool(mask & _EVEN) | bool(mask & ~_EVEN) << 1
+
+
+def bank_reads(reads: int, operand: int) -> int:
+    """The most general registers among `reads` that lie in a bank with part of `operand`."""
+    banks = (bank for bank in (_EVEN, ~_EVEN) if operand & bank)
+    return max((reads & GENERAL_REGISTERS & bank).bit_count() for bank in banks)
 
 
 def effects_of(instruction: Instruction, model: Model) -> Effects:
@@ -102,6 +120,10 @@ def effects_of(instruction: Instruction, model: Model) -> Effects:
         effects.guard = -mask_of(predicate) if guard.inverted else mask_of(predicate)
         effects.add(Access(mask_of(predicate), predicate.file, GUARD, False, 0))
     _add_operands(effects, instruction, model)
+    name = model.units.form_name(mnemonic, modifiers)
+    sets_predicate = unit.timing == "fixed" and effects.writes & (FILES["P"] | FILES["UP"])
+    effects.kind = name if unit.strict else unit.name + ".P" * bool(sets_predicate)
+    effects.habit = model.habits.of(name, unit)
     if mnemonic == "DEPBAR" or "DEPBAR" in modifiers:
         effects.drain = None if effects.guard else _drain_of(instruction)
     elif mnemonic == "USETMAXREG":

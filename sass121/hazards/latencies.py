@@ -5,6 +5,7 @@ from functools import cache
 from typing import NamedTuple, TypeVar
 
 from sass121.hazards.datafile import read_blocks
+from sass121.hazards.habits import Habits
 from sass121.hazards.units import get_units
 from sass121.isa.control import MAX_STALL
 from sass121.isa.targets import get_target
@@ -51,6 +52,7 @@ class Model:
     def __init__(self, tag: str) -> None:
         self.tag = tag
         self.units = get_units(tag)
+        self.habits = Habits(tag, self.units)
         self._published = _read_published(tag)
         self.vendor = {
             Cell(hazard, file, first, second): VendorGap(*map(int, numbers))

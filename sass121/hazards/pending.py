@@ -5,9 +5,11 @@ once a wait empties a scoreboard that *covers* it: its own, or that of a later i
 queue that keeps its order.
 """
 
+from collections import defaultdict
 from collections.abc import Iterator
 from dataclasses import replace
 from functools import cached_property
+from heapq import heappop, heappush
 from typing import NamedTuple
 
 from sass121.flow import OUTSIDE, Calls
@@ -19,6 +21,10 @@ from sass121.isa.control import SCOREBOARDS
 # A scoreboard rises a cycle after its instruction issues, so the very next cycle cannot see it.
 SCOREBOARD_DELAY = 2
 _COUNT_BITS = 8
+_MOST_COUNTED = 127
+# The top bit of each count, which a subtraction clears where it takes the larger from the smaller.
+_BORROWS = sum(_MOST_COUNTED + 1 << _COUNT_BITS * n for n in range(GROUP_COUNTER + 1))
+_STRIDE = 16  # instructions between the places where paths are compared
 
 
 class Conflict(NamedTuple):
@@ -53,43 +59,79 @@ class Tracer:
         for index in program.graph.handovers:
             # Code that we cannot see may do anything to any register.
             self.effects[index] = replace(self.effects[index], writes=ALL_REGISTERS)
-        drains = [effects.drain for effects in program.effects if effects.drain]
         # Counting beyond the largest DEPBAR would tell nothing, and never end in a loop.
-        self._count_limit = max((d.allowed + 1 for d in drains if d.allowed is not None), default=0)
+        self._limits: dict[int, int] = {}
+        for drain in (effects.drain for effects in program.effects if effects.drain):
+            if drain.allowed is not None:
+                most = min(drain.allowed + 1, _MOST_COUNTED)
+                self._limits[drain.counter] = max(self._limits.get(drain.counter, 0), most)
+        self._followed: dict[tuple[object, ...], dict[tuple[int, int], int]] = defaultdict(dict)
+
+    def forget(self) -> None:
+        self._followed.clear()
+
+    def sources_at_risk(self, first: int) -> int:
+        """The registers that an instruction reads late, and that a later one may overwrite."""
+        effects = self.program.effects[first]
+        results = effects.writes & ~effects.early_writes
+        live = (effects.late_reads | effects.early_writes) & ~results
+        return live if live & self._ahead[not live & effects.writes][first + 1] else 0
 
     def conflicts(self, first: int, of_results: bool) -> Iterator[Conflict]:
-        """Those with an instruction's results, or with the registers that it reads late."""
+        """Those with an instruction's results, or with the registers that it reads late.
+
+        A path is left where a like instruction was followed along it with no better cover, since
+        it holds only conflicts that were found then. That keeps the total time linear.
+        """
         program = self.program
         effects = program.effects[first]
         if program.controls[first].stall == 0:
             return  # it finishes before the next issues, which ptxas 13.5 relies on at -O0
-        results = effects.writes & ~effects.early_writes
-        live = results if of_results else (effects.late_reads | effects.early_writes) & ~results
+        live = effects.writes & ~effects.early_writes if of_results else self.sources_at_risk(first)
         if not live & self._ahead[not live & effects.writes][first + 1]:
             return
         cover = self._counted_on(first, of_results)
         counts, unrisen = self._count(0, cover), self._unrisen(first, cover)
-        states = [_State(first + 1, first, live, cover, unrisen, counts, effects.lasting_guard, ())]
-        followed: dict[tuple[object, ...], int] = {}
+        origin = _State(first + 1, first, live, cover, unrisen, counts, effects.lasting_guard, ())
+        is_peculiar = effects.unit.bound or effects.early_writes
+        like = first if is_peculiar else effects.unit.name, of_results, not cover
+        states = [(0, 0, origin)]  # the least covered first, since it stands for the others
         while states:
-            for found in self._follow(first, of_results, states.pop()):
+            state = heappop(states)[-1]
+            if state is not origin:
+                ahead = self._ahead[not state.live & effects.writes][state.start]
+                if not (fresh := self._unfollowed(like, state, state.live & ahead)):
+                    continue
+                state = state._replace(live=fresh)
+            for found in self._follow(first, of_results, state):
                 if isinstance(found, Conflict):
                     yield found
-                    continue
-                key = (found.start, *found[3:])
-                ahead = self._ahead[not (found.live & effects.writes)][found.start]
-                if fresh := found.live & ahead & ~followed.get(key, 0):
-                    followed[key] = followed.get(key, 0) | fresh
-                    states.append(found._replace(live=fresh))
+                else:
+                    heappush(states, (found.counts, found.cover.bit_count(), found))
+
+    def _unfollowed(self, like: object, state: _State, live: int) -> int:
+        """Those of `live` that are new to a place, which are then noted as followed from it."""
+        runs_in = state.previous + 1 == state.start
+        followed = self._followed[like, state.start, runs_in, state.guard, state.calls]
+        for (cover, counts), mask in followed.items():
+            if not cover & ~state.cover and (state.counts | _BORROWS) - counts & _BORROWS == _BORROWS:
+                live &= ~mask
+        if live:
+            key = state.cover, state.counts
+            followed[key] = followed.get(key, 0) | live
+        return live
 
     def _follow(self, first: int, of_results: bool, state: _State) -> Iterator[Conflict | _State]:
-        """The conflicts up to the next transfer of control, then the states after it."""
+        """The conflicts up to the next transfer of control or stride, then the states there."""
         program = self.program
         every, controls, unit = self.effects, program.controls, self.effects[first].unit
         written = every[first].writes & state.live
         queue = unit.results if of_results else unit.sources
         start, previous, live, cover, unrisen, counts, guard, calls = state
         for index in range(start, program.size):
+            if not index % _STRIDE and index != start and not unrisen:
+                yield _State(index, previous, live, cover, 0, counts, guard, calls)
+                return
             later = every[index]
             waited = controls[index].wait_mask & cover
             if waited & ~unrisen:
@@ -148,10 +190,9 @@ class Tracer:
         return scoreboards if 0 < self.program.controls[index].stall < SCOREBOARD_DELAY else 0
 
     def _count(self, counts: int, scoreboards: int) -> int:
-        if self._count_limit:
-            for counter in range(GROUP_COUNTER + 1):
-                if scoreboards >> counter & 1 and _count_of(counts, counter) < self._count_limit:
-                    counts += 1 << _COUNT_BITS * counter
+        for counter, limit in self._limits.items():
+            if scoreboards >> counter & 1 and _count_of(counts, counter) < limit:
+                counts += 1 << _COUNT_BITS * counter
         return counts
 
     @cached_property

@@ -4,16 +4,55 @@ A flag keeps its operand's value in a cache, which has an entry for each operand
 bank. The next read through that entry takes the kept value, if it names the same register.
 """
 
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 
 from sass121.bits import WORD_BYTES
-from sass121.flow.registers import lowest_register
+from sass121.flow.registers import GENERAL_REGISTERS, lowest_register
 from sass121.hazards.code import Finding
-from sass121.hazards.effects import banks_of
+from sass121.hazards.effects import Effects, bank_reads, banks_of
 from sass121.hazards.timed_code import TimedCode
 from sass121.isa.control import REUSE_MASK
 
 _REACH = 256  # instructions; far more than any kept value lasts
+_LONGEST_HOLD = 2  # cycles; ptxas holds longer only between matrix instructions
+
+
+def useful_flags(program: TimedCode, free: set[int], cycles: Sequence[int]) -> list[int]:
+    """For each instruction, the flags that spare the next reader a wait for a register bank.
+
+    As in ptxas's code, only instructions that read no general register come between the two.
+    """
+    flags, every, pipes = [0] * program.size, program.effects, program.model.habits.pipes
+    for first, effects in enumerate(every):
+        if first not in free or not _may_reuse(effects):
+            continue
+        second, gap, written = first + 1, cycles[first], effects.writes
+        hold = max(_LONGEST_HOLD, pipes.get(effects.unit.name, ("", 0))[1])
+        while gap < hold and second in free and _is_bystander(every[second]):
+            gap, written = gap + cycles[second], written | every[second].writes
+            second += 1
+        if gap > hold or second == program.size or not _may_reuse(later := every[second]):
+            continue
+        if (effects.unit.matrix or later.unit.matrix) and effects.unit is not later.unit:
+            continue
+        busy = pipes.get(later.unit.name, ("", 1))[1]
+        for bit, mask in effects.reuse_slots:
+            if (bit, mask) in later.reuse_slots and not mask & written:
+                is_accumulator = effects.unit.matrix and (bit, mask) == effects.reuse_slots[-1]
+                if not is_accumulator and (ALWAYS or later.unit.matrix or bank_reads(later.reads, mask) > busy):
+                    flags[first] |= 1 << bit
+    return flags
+
+
+ALWAYS = False
+
+
+def _may_reuse(effects: Effects) -> bool:
+    return bool(effects.reuse_slots) and effects.unit.timing == "fixed"
+
+
+def _is_bystander(effects: Effects) -> bool:
+    return not (effects.unit.strict or effects.step.transfer or effects.reads & GENERAL_REGISTERS)
 
 
 def wrong_reuse(program: TimedCode) -> Iterator[Finding]:

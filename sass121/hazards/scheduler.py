@@ -9,13 +9,16 @@ from sass121.hazards.checker import check
 from sass121.hazards.code import Code
 from sass121.hazards.measured import Measured
 from sass121.hazards.pending import SCOREBOARD_DELAY
-from sass121.hazards.scoreboards import assign_scoreboards, raised_by
-from sass121.hazards.timed import DRAINED, cycles_of, dependences, latency_of
+from sass121.hazards.reuse import useful_flags
+from sass121.hazards.scoreboards import assign_scoreboards
+from sass121.hazards.stalls import assign_stalls
+from sass121.hazards.timed import DRAINED
 from sass121.hazards.timed_code import TimedCode
-from sass121.isa.control import MAX_STALL, NO_YIELD_BIT, REUSE_MASK, STALLS_WITHOUT_YIELD, Control
+from sass121.isa.control import NO_YIELD_BIT, REUSE_MASK, STALLS_WITHOUT_YIELD, Control
 
-_LONGEST_WITH_REUSE = STALLS_WITHOUT_YIELD[-1]
-_YIELDING_STALL = 4  # a warp that stalls this long lets another issue meanwhile
+_YIELDING_STALL = 3  # a warp that stalls this long lets another issue meanwhile
+_LONGEST_TURN = 12  # cycles, after which a warp yields at any stall above _TURN_STALL
+_TURN_STALL = 2
 _UNSCHEDULED = Control(yields=False, stall=SCOREBOARD_DELAY)
 
 
@@ -33,14 +36,13 @@ def schedule(
     for index in free:
         program.controls[index] = _UNSCHEDULED
     assign_scoreboards(program, free)
-    cycles = cycles_of(program)
-    for index in free:
-        cycles[index] = _least_cycles(program, index)
-    while _lengthen_stalls(program, free, cycles):
-        pass
-    words = list(code.words)
-    for index in free:
-        words[index] = _with_stall(program, index, cycles[index])
+    cycles = assign_stalls(program, free)
+    words, turn = list(code.words), 0
+    for index, flags in enumerate(useful_flags(program, free, cycles)):
+        turn += cycles[index]
+        if index in free:
+            words[index] = _with_stall(program, index, words[index] | flags, cycles[index], turn)
+        turn *= bool(words[index] & NO_YIELD_BIT)
     return words
 
 
@@ -62,61 +64,13 @@ def reschedule(code: Code, latencies: Measured | None = None) -> list[int]:
     return words
 
 
-def _least_cycles(program: TimedCode, index: int) -> int:
-    effects, control = program.effects[index], program.controls[index]
-    if index >= program.padding:
-        return DRAINED
-    if index in program.graph.exits:
-        return MAX_STALL if program.longest_horizon <= MAX_STALL + 1 else DRAINED
-    cycles = effects.unit.stall or DRAINED
-    if index + 1 == program.size:
-        return cycles
-    following = program.effects[index + 1]
-    awaited = program.controls[index + 1].wait_mask if following.drain is None else -1
-    if raised_by(control) & awaited:
-        cycles = max(cycles, SCOREBOARD_DELAY)
-    return max(cycles, following.unit.after)
-
-
-def _lengthen_stalls(program: TimedCode, free: set[int], cycles: list[int]) -> bool:
-    """Mend each short gap as late as can be, where the cycles also serve the most other pairs."""
-    short = [
-        (found.second <= found.path[-1], found.second, need, found.path)
-        for found in dependences(program, cycles)
-        if found.gap < (need := latency_of(program, found).safe)
-    ]
-    changed = False
-    for _, _, need, path in sorted(short):
-        missing = need - sum(cycles[index] for index in path)
-        places = [index for index in reversed(path) if index in free]
-        if missing > 0 and places:
-            _spread(program, cycles, places, missing)
-            changed = True
-    return changed
-
-
-def _spread(program: TimedCode, cycles: list[int], places: list[int], missing: int) -> None:
-    if missing > sum(MAX_STALL - cycles[index] for index in places):
-        cycles[places[0]] = DRAINED
-        return
-    for spare_reuse in (True, False):
-        for index in places:
-            limit = _LONGEST_WITH_REUSE if spare_reuse and _reuses(program, index) else MAX_STALL
-            added = max(0, min(missing, limit - cycles[index]))
-            cycles[index] += added
-            missing -= added
-
-
-def _reuses(program: TimedCode, index: int) -> bool:
-    return bool(program.code.words[index] & REUSE_MASK)
-
-
-def _with_stall(program: TimedCode, index: int, cycles: int) -> int:
-    effects, word = program.effects[index], program.code.words[index]
+def _with_stall(program: TimedCode, index: int, word: int, cycles: int, turn: int) -> int:
+    """`turn` is the cycles since the last yield."""
+    effects = program.effects[index]
     stall = 0 if cycles == DRAINED else cycles
-    is_arithmetic = effects.unit.timing == "fixed" and effects.unit.stall == 1
+    is_due = stall >= (_TURN_STALL if turn >= _LONGEST_TURN else _YIELDING_STALL)
     yields = stall not in STALLS_WITHOUT_YIELD or (
-        is_arithmetic and stall >= _YIELDING_STALL and not _reuses(program, index)
+        is_due and effects.habit.may_yield and not effects.unit.strict and not word & REUSE_MASK
     )
     word = program.controls[index]._replace(yields=yields, stall=stall).apply(word)
     if not word & REUSE_MASK or effects.form is None:

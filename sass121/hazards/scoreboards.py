@@ -1,27 +1,29 @@
 """The scheduler's first half: which scoreboards each instruction raises, and which it waits for."""
 
+from collections.abc import Iterator
 from dataclasses import replace
 from functools import reduce
-from operator import and_, or_
+from operator import or_
 
 from sass121.bits import set_bits
 from sass121.flow.registers import ALL_REGISTERS, UNIFORM_REGISTERS
 from sass121.hazards.pending import Conflict, Tracer
+from sass121.hazards.sharing import LONG_LATENCY, Sharing
 from sass121.hazards.timed_code import TimedCode
+from sass121.hazards.timeline import Flight, timeline_of
 from sass121.isa.control import SCOREBOARDS, Control
 
 _ALL = (1 << SCOREBOARDS) - 1
+_FARTHEST_MOVE = 64  # instructions, by which a wait may come before the one that needs it
 
 
 def assign_scoreboards(program: TimedCode, free: set[int]) -> None:
     """Fill in the scoreboards and wait masks of the instructions in `free`, which have none."""
     assignment = _Assignment(program, free)
-    for index, effects in enumerate(program.effects):
-        if effects.unit.timing in ("variable", "unknown") and not effects.never_runs:
-            if index in free:
-                assignment.raise_scoreboards(index)
-            assignment.place_waits(index)
+    assignment.raise_scoreboards()
     assignment.wait_at_boundaries()
+    while assignment.place_waits():
+        pass
 
 
 def raised_by(control: Control) -> int:
@@ -31,100 +33,135 @@ def raised_by(control: Control) -> int:
 
 class _Assignment:
     def __init__(self, program: TimedCode, free: set[int]) -> None:
-        self._program = program
-        self._controls = program.controls
-        self._free = free
-        self._waiters = {index for index in free if not program.effects[index].forbids("nowait")}
+        self._program, self._controls, self._free = program, program.controls, free
+        every = program.effects
+        self._waiters = {index for index in free if every[index].can_wait}
         self._tracer = Tracer(program)
+        effects = self._tracer.effects
         for index in free:
-            effects = self._tracer.effects[index]
-            if effects.unit.joins:
-                reads = effects.reads | UNIFORM_REGISTERS
-                self._tracer.effects[index] = replace(effects, reads=reads)
+            if every[index].unit.joins:
+                effects[index] = replace(every[index], reads=every[index].reads | UNIFORM_REGISTERS)
         for index in program.graph.exits & self._waiters:
             # All is waited for here, so no path needs following into every guessed target.
-            self._tracer.effects[index] = replace(self._tracer.effects[index], writes=ALL_REGISTERS)
+            effects[index] = replace(effects[index], writes=ALL_REGISTERS)
+        self._fences = {n for n in free if every[n].unit.awaits or every[n].habit.settles}
         self._group = _group_scoreboard(program)
-        # For each scoreboard in common use, the instruction that will first wait for it.
-        self._deadlines = {n: 0 for n in range(SCOREBOARDS) if n != self._group}
+        self._line = timeline_of(program, effects, self._fences | program.graph.exits)
 
-    def raise_scoreboards(self, index: int) -> None:
-        commits = self._program.effects[index].unit.commits
-        if commits and self._group is not None:
-            read, write = (self._group, None) if commits == "R" else (None, self._group)
-        else:
-            read, write = self._common_scoreboards(index)
-        self._controls[index] = self._controls[index]._replace(
-            read_scoreboard=read, write_scoreboard=write
-        )
+    def raise_scoreboards(self) -> None:
+        """Those in the deepest loops choose first, and among them the slow ones."""
+        line, sharing = self._line, Sharing(self._line)
+        for index, effects in enumerate(self._program.effects):
+            if index not in self._free or effects.drain:
+                self._note_fixed_uses(sharing, index)
+        common = [n for n in range(SCOREBOARDS) if n != self._group]
+        for flights in sorted(
+            self._requests(),
+            key=lambda each: (-line.weights[each[0].index], each[0].latency < LONG_LATENCY),
+        ):
+            wanted = _ALL
+            for index in (line.indices[f.awaited] for f in flights if f.awaited is not None):
+                if index not in self._free:
+                    wanted &= self._controls[index].wait_mask or _ALL
+            candidates = [n for n in common if wanted >> n & 1] or set_bits(wanted) or common
+            chosen = sharing.cheapest(flights, candidates)
+            sharing.take(chosen, flights)
+            self._raise(flights[0].index, flights[0].of_results, chosen)
 
-    def _common_scoreboards(self, index: int) -> tuple[int | None, int | None]:
-        effects = self._program.effects[index]
-        signals = effects.unit.signals or effects.unit.commits
-        readers = list(self._tracer.conflicts(index, of_results=True))
-        overwriters = list(self._tracer.conflicts(index, of_results=False))
-        results_due = index + 1 if signals == "W" else self._deadline(index, readers)
-        sources_due = index + 1 if signals == "R" else self._deadline(index, overwriters)
-        has_results = effects.writes or effects.unit.counted or signals == "W"
-        has_sources = (
-            overwriters or signals == "R" or (effects.late_reads and self._program.graph.exits)
-        )
-        read = write = None
-        if has_results and not effects.forbids("nowrite"):
-            write = self._choose(index, results_due, readers)
-        # Once the results are written, the sources have been read.
-        is_covered = write is not None and results_due <= sources_due
-        if has_sources and not is_covered and not effects.forbids("noread"):
-            read = self._choose(index, sources_due, overwriters)
-        return read, write
+    def _note_fixed_uses(self, sharing: Sharing, index: int) -> None:
+        control, drain = self._controls[index], self._program.effects[index].drain
+        waited = control.wait_mask
+        if drain:
+            waited |= drain.emptied | (drain.allowed is not None) << drain.counter
+        for scoreboard in set_bits(waited & _ALL):
+            sharing.add_wait(scoreboard, index)
+        for of_results, own in enumerate((control.read_scoreboard, control.write_scoreboard)):
+            if own is not None and own < SCOREBOARDS:
+                sharing.take(own, self._line.flights.get((index, bool(of_results)), []))
 
-    def _deadline(self, index: int, conflicts: list[Conflict]) -> int:
-        """The first conflict in the code's order; one in a loop's next round counts as late."""
-        never = self._program.size
-        return min((c.second if c.second > index else never - 1 for c in conflicts), default=never)
+    def _raise(self, index: int, of_results: bool, scoreboard: int) -> None:
+        field = "write_scoreboard" if of_results else "read_scoreboard"
+        self._controls[index] = self._controls[index]._replace(**{field: scoreboard})
 
-    def _choose(self, index: int, deadline: int, conflicts: list[Conflict]) -> int:
-        """The scoreboard that kept prefixes wait for, or else the one that delays others least."""
+    def _requests(self) -> Iterator[list[Flight]]:
+        """The flights of each instruction's results or sources that need a common scoreboard."""
+        for (index, of_results), results in self._line.flights.items():
+            if not of_results or index not in self._free:
+                continue
+            effects, sources = self._program.effects[index], self._line.flights[index, False]
+            unit = effects.unit
+            if unit.commits and self._group is not None:
+                self._raise(index, unit.commits == "W", self._group)
+                continue
+            signal = self._signal(index)
+            for flight in results if signal == "W" else sources if signal else ():
+                flight.awaited = min(flight.start + 1, len(self._line.indices) - 1)
+            has_results = effects.writes or unit.counted or signal == "W"
+            writes = bool(has_results) and not effects.forbids("nowrite")
+            if writes:
+                yield results
+            # Once the results are written, the sources have been read.
+            if writes and (not effects.habit.may_count_reads or self._covers(results, sources)):
+                continue
+            is_at_risk = self._tracer.sources_at_risk(index) or (
+                effects.late_reads and self._program.graph.exits
+            )
+            if (is_at_risk or signal == "R") and not effects.forbids("noread"):
+                yield sources
 
-        def cost(scoreboard: int) -> tuple[int, int]:
-            other = self._deadlines[scoreboard]
-            if other == deadline:
-                return 0, 0
-            if other <= index:
-                return 1, 0
-            # Whoever waits first waits for both. Better that we wait for the older instruction.
-            return (2, other) if other > deadline else (3, -other)
+    def _signal(self, index: int) -> str | None:
+        """Which of its scoreboards, if any, the next instruction is to wait for."""
+        effects, following = self._program.effects[index], self._program.effects[index + 1 : index + 2]
+        signal = effects.unit.signals or effects.unit.commits
+        if signal == "R" and not effects.late_reads and not effects.unit.commits:
+            # ptxas gives a MEMBAR one only where the next instruction may wait for it.
+            return signal if all(each.habit.may_wait for each in following) else None
+        return signal
 
-        kept = (self._controls[c.second].wait_mask for c in conflicts if c.second not in self._free)
-        wanted = reduce(and_, filter(None, kept), _ALL) or _ALL
-        candidates = [n for n in self._deadlines if wanted >> n & 1]
-        if not candidates:
-            return set_bits(wanted)[0]
-        chosen = min(candidates, key=cost)
-        busy_until = self._deadlines[chosen]
-        self._deadlines[chosen] = min(deadline, busy_until) if busy_until > index else deadline
-        return chosen
+    def _covers(self, results: list[Flight], sources: list[Flight]) -> bool:
+        """Whether waiting for the results costs nothing where the sources are overwritten."""
+        for result, source in zip(results, sources, strict=True):
+            if source.awaited is None or (result.awaited or len(self._line.times)) <= source.awaited:
+                continue
+            slack = self._line.times[source.awaited] - result.done
+            if result.latency >= LONG_LATENCY or slack < result.latency:
+                return False
+        return True
 
-    def place_waits(self, index: int) -> None:
-        for of_results in (True, False):
+    def place_waits(self) -> bool:
+        """Mend every conflict, the earliest first. True if another pass must confirm that."""
+        never, has_moved = len(self._line.indices), False
+
+        def urgency(key: tuple[int, bool]) -> tuple[int, int]:
+            return self._line.flights[key][0].awaited or never, -key[0]
+
+        self._tracer.forget()
+        for index, of_results in sorted(self._line.flights, key=urgency):
             for conflict in self._tracer.conflicts(index, of_results):
                 if (scoreboard := self._tracer.scoreboard_for(conflict)) is not None:
-                    self._wait(self._place_before(conflict), 1 << scoreboard)
-        effects = self._program.effects[index]
-        is_ungrouped = effects.unit.commits and self._group is None
-        if effects.unit.signals or is_ungrouped or not effects.opcode:
-            self._wait(index + 1, raised_by(self._controls[index]))
+                    place = self._place_before(conflict)
+                    has_moved |= self._wait(place, 1 << scoreboard) and place != conflict.second
+        return has_moved
 
     def _place_before(self, conflict: Conflict) -> int:
-        """The instruction at risk or, if that is kept, the last free one that runs into it."""
-        if conflict.second in self._waiters:
-            return conflict.second
-        index = conflict.previous
-        while index not in self._waiters and index != conflict.first:
-            if index == 0 or not self._program.effects[index - 1].step.falls_through:
-                break
-            index -= 1
-        return conflict.second if index == conflict.first else index
+        """The instruction at risk or, if that is not to wait, an earlier one on the way to it."""
+        every, second = self._program.effects, conflict.second
+        if second in self._waiters and every[second].habit.may_wait:
+            return second
+        way = [conflict.previous, *self._running_into(conflict.previous)]
+        way = [n for n in way[: [*way, conflict.first].index(conflict.first)] if n in self._waiters]
+        if every[second].unit.timing == "group":
+            # A product's registers must be settled at its WARPGROUP.ARRIVE: measured on Hopper.
+            if (arrival := next((n for n in way if every[n].opens_group), None)) is not None:
+                return arrival
+        usual = (n for n in way if every[n].habit.may_wait)
+        return next(usual, second if second in self._waiters or not way else way[0])
+
+    def _running_into(self, index: int) -> Iterator[int]:
+        for earlier in range(index - 1, max(index - _FARTHEST_MOVE, 0) - 1, -1):
+            if not self._program.effects[earlier].step.falls_through:
+                return
+            yield earlier
 
     def wait_at_boundaries(self) -> None:
         """Fences wait for all that is in flight, and so do both sides of a call to other code."""
@@ -136,14 +173,37 @@ class _Assignment:
             self._wait(index + 1 if program.effects[index].step.transfer == "call" else 0, _ALL)
         if self._group is not None:
             used &= ~(1 << self._group)
-        for index, effects in enumerate(program.effects):
-            if effects.unit.awaits:
-                self._wait(index, used)
+        for index in self._fences:
+            self._wait(self._fence_place(index), used)
+        for index in (index for index, of_results in self._line.flights if of_results):
+            effects = program.effects[index]
+            is_ungrouped = effects.unit.commits and self._group is None
+            if effects.unit.signals or is_ungrouped or not effects.opcode:
+                self._wait(self._waiter_after(index), raised_by(self._controls[index]))
 
-    def _wait(self, index: int, mask: int) -> None:
-        if index in self._waiters:
-            control = self._controls[index]
-            self._controls[index] = control._replace(wait_mask=control.wait_mask | mask)
+    def _fence_place(self, index: int) -> int:
+        """The fence or, if ptxas never lets it wait, an instruction that always runs just before."""
+        every, place = self._program.effects, index
+        while not every[place].habit.may_wait:
+            is_only_way = place and place not in self._program.labels
+            if not is_only_way or every[place - 1].step.transfer or place < index - _FARTHEST_MOVE:
+                return index
+            place -= 1
+            if raised_by(self._controls[place]) or place not in self._waiters:
+                return index
+        return place
+
+    def _waiter_after(self, index: int) -> int:
+        after = range(index + 1, min(index + _FARTHEST_MOVE, self._program.size))
+        return next((n for n in after if self._program.effects[n].can_wait), index + 1)
+
+    def _wait(self, index: int, mask: int) -> bool:
+        """Whether that changed anything."""
+        if index not in self._waiters or not mask & ~self._controls[index].wait_mask:
+            return False
+        control = self._controls[index]
+        self._controls[index] = control._replace(wait_mask=control.wait_mask | mask)
+        return True
 
 
 def _group_scoreboard(program: TimedCode) -> int | None:

@@ -1,5 +1,6 @@
 """Code with all that timing needs: each instruction's effects, and control bits that may change."""
 
+from collections.abc import Collection
 from functools import cache, cached_property
 
 from sass121.bits import WORD_BYTES, format_word
@@ -57,6 +58,15 @@ class TimedCode:
     @cached_property
     def longest_horizon(self) -> int:
         return max(effects.write_horizon for effects in self.effects)
+
+    @cached_property
+    def labels(self) -> Collection[int]:
+        """The instructions that may be reached from elsewhere than the one before."""
+        graph = self.graph
+        if graph.anywhere:
+            return range(self.size)
+        targets = (target for targets in graph.targets.values() for target in targets)
+        return {*graph.entries, *graph.stray_returns, *targets}
 
     @cached_property
     def padding(self) -> int:

@@ -1,6 +1,6 @@
 """Which unit executes an instruction. `data/units.txt` explains the fields."""
 
-from collections.abc import Iterable
+from collections.abc import Iterable, Sequence
 from functools import cache
 from typing import NamedTuple
 
@@ -18,7 +18,8 @@ class Unit(NamedTuple):
     bound: int | None
     own_bound: int | None
     stall: int
-    after: int
+    usual: int
+    strict: bool
     halves: bool
     matrix: bool
     counted: bool
@@ -52,6 +53,14 @@ class Units:
                 return unit
         return self.unknown
 
+    def form_name(self, mnemonic: str, modifiers: Sequence[str]) -> str:
+        """The mnemonic, with the modifiers that bear on its control bits."""
+        if self.find(mnemonic, modifiers).strict:
+            return ".".join((mnemonic, *filter(str.isalpha, modifiers[:1])))
+        members = (required for required, _ in self.members.get(mnemonic, ()))
+        required = next(filter(set(modifiers).issuperset, members), ())
+        return ".".join((mnemonic, *sorted(required)))
+
 
 get_units = cache(Units)
 
@@ -69,7 +78,8 @@ def _parse_unit(name: str, timing: str, words: list[str]) -> Unit:
         bound=int(options["bound"]) if "bound" in options else None,
         own_bound=int(options["ownbound"]) if "ownbound" in options else None,
         stall=int(options.get("stall", 1)),
-        after=int(options.get("after", 1)),
+        usual=int(options.get("usual", 30)),
+        strict="strict" in options,
         halves="halves" in options,
         matrix="matrix" in options,
         counted="counted" in options,

@@ -1,0 +1,112 @@
+"""Which scoreboard to raise. There are six, and a wait for one waits for all that share it."""
+
+from bisect import bisect_left, bisect_right, insort
+from collections import defaultdict
+from collections.abc import Iterable
+from operator import attrgetter
+
+from sass121.hazards.timeline import Flight, Timeline
+from sass121.isa.control import SCOREBOARDS
+
+LONG_LATENCY = 200
+_LOOK_BACK = 12  # flights on one scoreboard; older ones are taken to be done
+# A latency is only a guess, so a wait costs this share of it when the work should just be done.
+_DOUBT = 0.15
+# The cost to each quick instruction nearby, when one more scoreboard is held by a slow one.
+_CROWDING = (0, 0.1, 0.5, 2, 8, 100)
+_MOST_CROWDED = 40
+
+_start = attrgetter("start")
+
+
+class Sharing:
+    """What each scoreboard is used for so far, along a timeline."""
+
+    def __init__(self, line: Timeline) -> None:
+        self._line = line
+        self._flights: list[list[Flight]] = [[] for _ in range(SCOREBOARDS)]
+        self._waits: list[list[int]] = [[] for _ in range(SCOREBOARDS)]
+        self._places: dict[int, list[int]] = defaultdict(list)
+        for place, index in enumerate(line.indices):
+            self._places[index].append(place)
+        self._quick_waits = sorted(
+            flight.awaited
+            for flights in line.flights.values()
+            for flight in flights
+            if flight.awaited is not None and flight.latency < LONG_LATENCY
+        )
+
+    def cheapest(self, flights: list[Flight], candidates: Iterable[int]) -> int:
+        costs = {}
+        for scoreboard in candidates:
+            costs[scoreboard] = self._cost(scoreboard, flights)
+            if costs[scoreboard] < 0:
+                break
+        return min(costs, key=costs.__getitem__)
+
+    def take(self, scoreboard: int, flights: list[Flight]) -> None:
+        for flight in flights:
+            insort(self._flights[scoreboard], flight, key=_start)
+        for flight in flights:
+            if flight.awaited is not None and self._earlier_wait(scoreboard, flight) is None:
+                self.add_wait(scoreboard, self._line.indices[flight.awaited])
+
+    def add_wait(self, scoreboard: int, index: int) -> None:
+        for place in self._places[index]:
+            insort(self._waits[scoreboard], place)
+
+    def _cost(self, scoreboard: int, flights: list[Flight]) -> float:
+        """The cycles lost, times how often; below 0 if a wait that is there already serves."""
+        line, total, waiters = self._line, 0.0, {}
+        for flight in flights:
+            place = self._earlier_wait(scoreboard, flight)
+            if place is not None and place != flight.awaited:
+                others = self._pending(scoreboard, place)
+                already = max((self._delay(other, place, flight) for other in others), default=0)
+                extra = max(self._delay(flight, place) - already, 0.01)
+                total += extra * line.weights[line.indices[place]]
+            elif place is None and flight.awaited is not None:
+                waiters[line.indices[flight.awaited]] = flight
+                total += 1e-6
+            if flight.latency >= LONG_LATENCY:
+                total += self._crowding(scoreboard, flight) * line.weights[flight.index]
+        for index, flight in waiters.items():
+            for place in self._places[index]:
+                delays = (self._delay(each, place, flight) for each in self._pending(scoreboard, place))
+                total += max(delays, default=0) * line.weights[index]
+        return total or -1
+
+    def _earlier_wait(self, scoreboard: int, flight: Flight) -> int | None:
+        """The first wait on the scoreboard during the flight, up to the flight's own."""
+        waits = self._waits[scoreboard]
+        at = bisect_right(waits, flight.start)
+        is_during = at < len(waits) and (flight.awaited is None or waits[at] <= flight.awaited)
+        return waits[at] if is_during else None
+
+    def _pending(self, scoreboard: int, place: int) -> list[Flight]:
+        """The flights that a wait at this place would wait for."""
+        waits, flights = self._waits[scoreboard], self._flights[scoreboard]
+        at = bisect_left(waits, place)
+        first = bisect_left(flights, waits[at - 1], key=_start) if at else 0
+        last = bisect_left(flights, place, first, key=_start)
+        return flights[max(first, last - _LOOK_BACK) : last]
+
+    def _delay(self, flight: Flight, place: int, beside: Flight | None = None) -> float:
+        """What waiting for a flight costs at a place, where `beside` is waited for anyway."""
+        late = flight.done - self._line.times[place]
+        if beside is not None and beside.queue == flight.queue:
+            return max(late, 0)
+        doubt = _DOUBT * flight.latency
+        return late + doubt if late > 0 else doubt / (1 - 2 * late / flight.latency) ** 2
+
+    def _crowding(self, scoreboard: int, flight: Flight) -> float:
+        def is_held(number: int) -> bool:
+            pending = self._pending(number, flight.start + 1)
+            now = self._line.times[flight.start]
+            return any(each.latency >= LONG_LATENCY and each.done > now for each in pending)
+
+        end = bisect_left(self._line.times, flight.done, flight.start)
+        quick = bisect_left(self._quick_waits, end) - bisect_right(self._quick_waits, flight.start)
+        if quick <= 0 or is_held(scoreboard):
+            return 0
+        return min(quick, _MOST_CROWDED) * _CROWDING[sum(map(is_held, range(SCOREBOARDS)))]
