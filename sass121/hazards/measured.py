@@ -3,6 +3,7 @@
 import json
 from collections.abc import Iterable, Mapping
 from pathlib import Path
+from types import MappingProxyType
 from typing import Any, NamedTuple
 
 from sass121.errors import SassError
@@ -21,6 +22,16 @@ class Measurement(NamedTuple):
     reader: str
     file: str
     cycles: int
+
+
+class Floor(NamedTuple):
+    """A row of the matrix: the least right gap between two instructions that share a register."""
+
+    hazard: str
+    earlier: str
+    later: str
+    cycles: int
+    ways: Mapping[str, int] = MappingProxyType({})  # the same, for each way of running them
 
 
 class Measured(NamedTuple):

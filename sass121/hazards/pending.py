@@ -114,7 +114,10 @@ class Tracer:
         runs_in = state.previous + 1 == state.start
         followed = self._followed[like, state.start, runs_in, state.guard, state.calls]
         for (cover, counts), mask in followed.items():
-            if not cover & ~state.cover and (state.counts | _BORROWS) - counts & _BORROWS == _BORROWS:
+            if (
+                not cover & ~state.cover
+                and (state.counts | _BORROWS) - counts & _BORROWS == _BORROWS
+            ):
                 live &= ~mask
         if live:
             key = state.cover, state.counts

@@ -111,7 +111,10 @@ class _Assignment:
 
     def _signal(self, index: int) -> str | None:
         """Which of its scoreboards, if any, the next instruction is to wait for."""
-        effects, following = self._program.effects[index], self._program.effects[index + 1 : index + 2]
+        effects, following = (
+            self._program.effects[index],
+            self._program.effects[index + 1 : index + 2],
+        )
         signal = effects.unit.signals or effects.unit.commits
         if signal == "R" and not effects.late_reads and not effects.unit.commits:
             # ptxas gives a MEMBAR one only where the next instruction may wait for it.
@@ -121,7 +124,10 @@ class _Assignment:
     def _covers(self, results: list[Flight], sources: list[Flight]) -> bool:
         """Whether waiting for the results costs nothing where the sources are overwritten."""
         for result, source in zip(results, sources, strict=True):
-            if source.awaited is None or (result.awaited or len(self._line.times)) <= source.awaited:
+            if (
+                source.awaited is None
+                or (result.awaited or len(self._line.times)) <= source.awaited
+            ):
                 continue
             slack = self._line.times[source.awaited] - result.done
             if result.latency >= LONG_LATENCY or slack < result.latency:

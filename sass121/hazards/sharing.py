@@ -72,7 +72,9 @@ class Sharing:
                 total += self._crowding(scoreboard, flight) * line.weights[flight.index]
         for index, flight in waiters.items():
             for place in self._places[index]:
-                delays = (self._delay(each, place, flight) for each in self._pending(scoreboard, place))
+                delays = (
+                    self._delay(each, place, flight) for each in self._pending(scoreboard, place)
+                )
                 total += max(delays, default=0) * line.weights[index]
         return total or -1
 
