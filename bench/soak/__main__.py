@@ -29,6 +29,7 @@ OURS = "sass121.hazards:reschedule"
 SHORTEST_TIMED = 20.0  # microseconds
 MOST_FAULTS = 3
 JOB_SECONDS = 120
+GRACE_SECONDS = 8  # for a workload that is being compiled at the deadline
 
 
 class Soak:
@@ -54,7 +55,8 @@ class Soak:
             source = job.source
             outcome = Outcome(job.title, source, "skipped")
             try:
-                outcome = child.call(worker.prepare, job, timeout=JOB_SECONDS)
+                left = min(self.deadline + GRACE_SECONDS - time.monotonic(), JOB_SECONDS)
+                outcome = child.call(worker.prepare, job, timeout=left)
                 for scheduler in job.schedulers if outcome.verdict == "same" else ():
                     outcome = outcome._replace(verdict="fault", detail=scheduler)
                     outcome = child.call(worker.compare, scheduler, timeout=JOB_SECONDS)
@@ -101,6 +103,7 @@ def main() -> None:
     parser.add_argument("--seconds", type=float, default=3600, help="start no workload after this")
     parser.add_argument("--rounds", type=int, default=21, help="of timing; 0 for none")
     parser.add_argument("--keep", type=Path, help="a folder for the cubins and the results")
+    parser.add_argument("--caches", help="a folder for the compilers' caches, to use again")
     options = parser.parse_args()
     schedulers = options.scheduler or [OURS]
     jobs = [
@@ -111,7 +114,7 @@ def main() -> None:
     soak, cores = Soak(list(jobs), options.seconds), len(os.sched_getaffinity(0))
     weights = [job.source for job in jobs for _ in range(worker.SOURCES[job.source].cost)]
     with tempfile.TemporaryDirectory() as caches, ThreadPoolExecutor(cores) as pool:
-        os.environ.update(worker.environment(caches))
+        os.environ.update(worker.environment(options.caches or caches))
         children = list(pool.map(soak.serve, weights[:: -(-len(weights) // cores)]))
         times = {}
         for child in children if options.rounds else ():

@@ -15,7 +15,9 @@ import triton
 from sass121.chip import open_device
 from sass121.chip.driver import bindings
 
-CUBINS: dict[int | str, bytes] = {}  # by the module's handle, or else by the kernel's name
+CUBINS: dict[
+    int | str, bytes
+] = {}  # by the kernel's name if that is unique, or the module's handle
 POISON = 0xA5
 
 device = open_device()
@@ -131,7 +133,8 @@ def _launch_of(node: object) -> Launch | None:
     if device.call("cuGraphNodeGetType", node) != cuda.CUgraphNodeType.CU_GRAPH_NODE_TYPE_KERNEL:
         return None
     parameters = device.call("cuGraphKernelNodeGetParams", node)
-    name = device.call("cuFuncGetName", parameters.func).decode()
-    cubin = CUBINS.get(int(device.call("cuFuncGetModule", parameters.func))) or CUBINS.get(name)
+    function = int(parameters.func) or device.call("cuKernelGetFunction", parameters.kern)
+    name = device.call("cuFuncGetName", function).decode()
+    cubin = CUBINS.get(name) or CUBINS.get(int(device.call("cuFuncGetModule", function)))
     blocks = parameters.gridDimX * parameters.gridDimY * parameters.gridDimZ
     return Launch(node, name, cubin, blocks >= device.limits.multiprocessors) if cubin else None

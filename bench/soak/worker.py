@@ -95,7 +95,9 @@ def prepare(job: Job) -> Outcome:
                 return Outcome(name, job.source, "skipped", "its own result varies")
     except Exception as error:
         replay.require_healthy_gpu()
-        return Outcome(name, job.source, "skipped", traceback.format_exception_only(error)[-1])
+        return Outcome(
+            name, job.source, "skipped", "".join(traceback.format_exception(error, limit=-1)[1:])
+        )
     kernels = tuple(_describe(launch, job) for launch in workload.launches)
     _prepared.append((workload, Outcome(name, job.source, "same", "", kernels)))
     return _prepared[-1][1]

@@ -23,10 +23,15 @@ _UNSCHEDULED = Control(yields=False, stall=SCOREBOARD_DELAY)
 
 
 def schedule(
-    code: Code, keep: Collection[int] = (), latencies: Measured | None = None
+    code: Code,
+    keep: Collection[int] = (),
+    latencies: Measured | None = None,
+    *,
+    reuse: bool = False,
 ) -> list[int]:
     """The words with their control bits computed anew, but for those at the indices in `keep`.
 
+    With `reuse`, reuse flags are added where they spare a wait for a register bank.
     Words that the tables do not know are kept too. What is kept may leave a hazard that no other
     instruction can mend, so the result is worth a `check`.
     """
@@ -38,7 +43,7 @@ def schedule(
     assign_scoreboards(program, free)
     cycles = assign_stalls(program, free)
     words, turn = list(code.words), 0
-    for index, flags in enumerate(useful_flags(program, free, cycles)):
+    for index, flags in enumerate(useful_flags(program, free if reuse else set(), cycles)):
         turn += cycles[index]
         if index in free:
             words[index] = _with_stall(program, index, words[index] | flags, cycles[index], turn)
@@ -50,7 +55,7 @@ def reschedule(code: Code, latencies: Measured | None = None) -> list[int]:
     """All control bits anew, keeping the reuse flags that are right. The result must check."""
     # A flag beside a yield does nothing, and must not come to life in the new schedule.
     words = [word if word & NO_YIELD_BIT else word & ~REUSE_MASK for word in code.words]
-    words = schedule(code._replace(words=words), (), latencies)
+    words = schedule(code._replace(words=words), (), latencies, reuse=True)
     faults = []
     for finding in check(code._replace(words=words), latencies):
         if finding.kind == "reuse":
