@@ -20,7 +20,7 @@ from sass121.files import read_bytes, write_atomically
 from sass121.hazards import Code
 from sass121.hazards.datafile import DATA_FOLDER, VERSION_LINE
 from sass121.hazards.latencies import Cell, VendorGap, get_model
-from sass121.hazards.timed import cycles_of, dependences
+from sass121.hazards.timed import dependences
 from sass121.hazards.timed_code import TimedCode
 from sass121.isa.targets import TABLE_TAGS
 from sass121.toolkit.libraries import find_library
@@ -45,7 +45,7 @@ class Gaps:
     def add(self, code: Code) -> None:
         program = TimedCode(code)
         self.instructions += program.size
-        for cell, _, path, _, gap in dependences(program, cycles_of(program)):
+        for cell, _, path, _, gap in dependences(program, program.cycles):
             least, pairs, adjacent = self.cells.get(cell, (gap, 0, 0))
             if gap < least:
                 least, adjacent = gap, 0

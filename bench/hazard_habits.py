@@ -23,7 +23,7 @@ from sass121.hazards.datafile import DATA_FOLDER, VERSION_LINE
 from sass121.hazards.effects import effects_of
 from sass121.hazards.habits import ENOUGH, WIDEST_SPACING, Sightings
 from sass121.hazards.latencies import get_model
-from sass121.hazards.timed import DRAINED
+from sass121.hazards.timed_code import DRAINED
 from sass121.isa.control import CONTROL_SHIFT, NO_SCOREBOARD, SCOREBOARDS, STALLS_WITHOUT_YIELD
 from sass121.isa.model import OPCODE_FIELD, Number
 

@@ -118,7 +118,11 @@ def main() -> None:
         children = list(pool.map(soak.serve, weights[:: -(-len(weights) // cores)]))
         times = {}
         for child in children if options.rounds else ():
-            times |= child.call(worker.time_all, options.rounds, timeout=JOB_SECONDS)
+            try:
+                times |= child.call(worker.time_all, options.rounds, timeout=JOB_SECONDS)
+            except SassError as error:
+                soak.outcomes.append(Outcome("timing", "", "fault", str(error)))
+                print(f"fault: while timing: {error}")
         list(pool.map(Worker.stop, children))
     report(soak.outcomes, times, schedulers)
     if options.keep:

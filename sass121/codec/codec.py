@@ -165,6 +165,10 @@ class Codec:
             if fault is None and (message := rules.operand_fault(term, word, address)):
                 hidden = sum(t.show(word) == t.default for t in form.operands[:index])
                 fault = OperandError(message, index - hidden)
+        if fault is None and (message := rules.constant_fault(form, word)):
+            fault = OperandError(
+                message, sum(t.show(word) != t.default for t in form.operands[:-1])
+            )
         return fault, is_relative
 
     def _with_hidden_bits(self, word: int, syntax: InstructionSyntax, address: int, at: int) -> int:

@@ -9,10 +9,12 @@ from sass121.isa.control import (
     STALLS_WITHOUT_YIELD,
     Control,
 )
-from sass121.isa.model import Form, Number, Term
+from sass121.isa.model import Brackets, Form, Number, Term
 
 _WIDEST_ALIGNMENT = 4
 _LAST_SPARE_VALUE = 5
+CONSTANT_LOADS = ("LDC", "LDCU", "ULDC")
+_LOADED_BYTES = {"U8": 1, "S8": 1, "U16": 2, "S16": 2, "64": 8, "128": 16}
 
 
 def control_fault(form: Form, control: Control) -> str | None:
@@ -69,3 +71,28 @@ def operand_fault(term: Term, word: int, address: int) -> str | None:
     if value + count > number.constant_register:
         return f"{spans}, which runs past {number.spell(number.constant_register - 1)}"
     return None
+
+
+def constant_alignment(form: Form, word: int) -> tuple[Number, int] | None:
+    """A constant load's offset, and its size in bytes. None if a register adds to the offset."""
+    place = form.operands[-1].core if form.mnemonic in CONSTANT_LOADS else None
+    if not isinstance(place, Brackets):
+        return None
+    numbers = [term.core for term in place.groups[-1] if isinstance(term.core, Number)]
+    offsets = [number for number in numbers if number.constant_register < 0]
+    if not offsets or any(
+        n.value(word) != n.constant_register for n in numbers if n not in offsets
+    ):
+        return None
+    names = (name for choice in form.modifiers for name in (choice.name(word) or "").split("."))
+    return offsets[0], next((_LOADED_BYTES[name] for name in names if name in _LOADED_BYTES), 4)
+
+
+def constant_fault(form: Form, word: int) -> str | None:
+    found = constant_alignment(form, word)
+    if found is None or not found[0].value(word) % found[1]:
+        return None
+    offset, size = found
+    return (
+        f"it loads {size} bytes, so the offset {offset.value(word):#x} must be a multiple of {size}"
+    )

@@ -11,7 +11,7 @@ from typing import NamedTuple
 
 from sass121.codec.encoder import Encoder
 from sass121.codec.placing import Context, align, place_term
-from sass121.codec.rules import operand_fault
+from sass121.codec.rules import constant_alignment, operand_fault
 from sass121.errors import InstructionError
 from sass121.isa.model import Brackets, Form, Number, Term
 from sass121.syntax.instruction import parse_term
@@ -26,8 +26,11 @@ _DIGITS = re.compile(r"([RPx])(?:(?<=0x)|(?<![\w.][RP])|(?<=[^\w.]U[RP]))([0-9a-
 class _Blank(dict[str, int]):
     """The bits for each run of digits in one place. KeyError for those that need the encoder."""
 
-    def __init__(self, term: Term, context: Context, prefix: str, span_bits: int) -> None:
+    def __init__(
+        self, term: Term, context: Context, prefix: str, span_bits: int, alignment: int
+    ) -> None:
         self.term, self.context, self.prefix, self.span_bits = term, context, prefix, span_bits
+        self.alignment = alignment
 
     def __missing__(self, digits: str) -> int:
         try:
@@ -37,6 +40,8 @@ class _Blank(dict[str, int]):
             raise KeyError(digits) from None
         is_number = syntax.kind == "integer" or syntax.kind in _NUMBERED_FILES
         if not is_number or operand_fault(self.term, self.span_bits | bits, 0):
+            raise KeyError(digits)
+        if self.alignment > 1 and int(digits, 16) % self.alignment:
             raise KeyError(digits)
         if len(self) < _MAX_REMEMBERED:
             self[digits] = bits
@@ -57,7 +62,7 @@ class Templates:
     def __init__(self, encoder: Encoder) -> None:
         self._encoder = encoder
         self._templates: dict[tuple[str, ...], _Template | None] = {}
-        self._blanks: dict[tuple[Term, Context, str, int], _Blank] = {}
+        self._blanks: dict[tuple[Term, Context, str, int, int], _Blank] = {}
 
     def encode(self, text: str) -> tuple[int, Form] | None:
         key, numbers = _split(text)
@@ -88,6 +93,7 @@ class Templates:
         form, places = settled
         leaves = [leaf for place in places for leaf in _leaves(*place)]
         blanks, open_bits = [], 0
+        offset, size = constant_alignment(form, word) or (None, 1)
         for term, written, context in leaves:
             number = term.core
             assert isinstance(number, Number)
@@ -96,7 +102,13 @@ class Templates:
             if prefix := _prefix(written):
                 if number.kind not in ("u", "s", written.kind):
                     return None
-                key = (term, context, prefix, word & term.span.field.mask)
+                key = (
+                    term,
+                    context,
+                    prefix,
+                    word & term.span.field.mask,
+                    size if number == offset else 1,
+                )
                 blanks.append(self._blanks.get(key) or self._blanks.setdefault(key, _Blank(*key)))
                 open_bits |= number.field.mask
         spelled = [written.text.lower() for _, written, _ in leaves if _prefix(written)]

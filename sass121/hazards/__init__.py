@@ -2,7 +2,8 @@
 
 from sass121.hazards.checker import check
 from sass121.hazards.code import Code, Finding
-from sass121.hazards.measured import Measured, load_latencies, measured_document
+from sass121.hazards.measured import Measured
+from sass121.hazards.measured_files import load_latencies, measured_document
 from sass121.hazards.scheduler import reschedule, schedule
 
 __all__ = [

@@ -1,6 +1,7 @@
 """The checker: every way in which control bits can let an instruction see a wrong value."""
 
 from collections.abc import Iterator
+from itertools import chain
 
 from sass121.bits import WORD_BYTES
 from sass121.flow.registers import lowest_register
@@ -9,7 +10,14 @@ from sass121.hazards.effects import GROUP_COUNTER
 from sass121.hazards.measured import Measured
 from sass121.hazards.pending import SCOREBOARD_DELAY, Conflict, Tracer
 from sass121.hazards.rules import broken_rules
-from sass121.hazards.timed import Dependence, cycles_of, dependences, latency_of, least_gaps
+from sass121.hazards.timed import (
+    Dependence,
+    dependences,
+    floor_of,
+    latency_of,
+    least_gaps,
+    too_close,
+)
 from sass121.hazards.timed_code import TimedCode
 from sass121.isa.control import MAX_STALL
 
@@ -26,40 +34,72 @@ def check(code: Code, latencies: Measured | None = None) -> list[Finding]:
     """Errors and warnings by address; one for each kind, register and instruction at risk."""
     program = TimedCode(code, latencies)
     findings: dict[tuple[int, str, str | None], Finding] = {}
-    for finding in (*_short_gaps(program), *_missing_waits(program), *broken_rules(program)):
-        findings.setdefault((finding.address, finding.kind, finding.register), finding)
+    for finding in chain(
+        _short_gaps(program), _missing_waits(program), _crowded(program), broken_rules(program)
+    ):
+        key = finding.address, finding.kind, finding.register
+        if key not in findings or finding.is_error > findings[key].is_error:
+            findings[key] = finding
     return sorted(findings.values(), key=lambda finding: finding.address)
 
 
 def _short_gaps(program: TimedCode) -> Iterator[Finding]:
-    worst: dict[tuple[int, int], tuple[int, Dependence]] = {}
-    for found in dependences(program, cycles_of(program)):
+    worst: dict[tuple[int, int], tuple[tuple[bool, int], Dependence]] = {}
+    for found in dependences(program, program.cycles):
         missing = latency_of(program, found).least - found.gap
         if missing > 0 and program.effects[found.path[0]].unit.timing == "fixed":
-            pair = found.path[0], found.second
-            if pair not in worst or missing > worst[pair][0]:
-                worst[pair] = missing, found
-    for missing, found in sorted(worst.values(), key=lambda entry: -entry[0]):
+            floor = floor_of(program, found)
+            pair, rank = (
+                (found.path[0], found.second),
+                (not floor or found.gap < floor.cycles, missing),
+            )
+            if pair not in worst or rank > worst[pair][0]:
+                worst[pair] = rank, found
+    for (_, missing), found in sorted(worst.values(), key=lambda entry: -entry[0][1]):
         yield _gap_finding(program, found, missing)
 
 
 def _gap_finding(program: TimedCode, found: Dependence, missing: int) -> Finding:
-    first, last = found.path[0], found.path[-1]
+    first = found.path[0]
     kind, later_does, earlier_does = _HAZARDS[found.cell.hazard]
     least, _, source = latency_of(program, found)
-    stall = program.controls[last].stall
-    if stall + missing <= MAX_STALL:
-        mend = f"raise the stall at {last * WORD_BYTES:#06x} from {stall} to {stall + missing}"
-    else:
-        mend = f"add {missing} cycles between them, with NOPs if the stalls cannot hold them"
+    severity, floor = _severity(program, first, found.second), floor_of(program, found)
+    verdict = f"and needs {least} ({source})"
+    if floor and found.gap >= floor.cycles:
+        verdict = (
+            f"which works from {floor.cycles} ({floor.source}) but is below {least} ({source})"
+        )
+        severity, source = "warning", floor.source
     register = lowest_register(found.mask)
     message = (
-        f"{program.quote(found.second)} {later_does} {register} {found.gap} "
-        f"cycle{'s' * (found.gap != 1)} after {program.quote(first)} {earlier_does}s it, "
-        f"and needs {least} ({source}): {mend}"
+        f"{program.quote(found.second)} {later_does} {register} {_cycles(found.gap)} after "
+        f"{program.quote(first)} {earlier_does}s it, {verdict}: "
+        f"{_mend_gap(program, found.path[-1], missing)}"
     )
-    severity = _severity(program, first, found.second)
-    return program.finding(severity, kind, found.second, message, first, register)
+    return program.finding(severity, kind, found.second, message, first, register, evidence=source)
+
+
+def _cycles(count: int) -> str:
+    return f"{count} cycle{'s' * (count != 1)}"
+
+
+def _mend_gap(program: TimedCode, last: int, missing: int) -> str:
+    stall = program.controls[last].stall
+    if stall + missing <= MAX_STALL:
+        return f"raise the stall at {last * WORD_BYTES:#06x} from {stall} to {stall + missing}"
+    return f"add {missing} cycles between them, with NOPs if the stalls cannot hold them"
+
+
+def _crowded(program: TimedCode) -> Iterator[Finding]:
+    """Instructions that a chip needs apart, whatever their registers are."""
+    for rule, first, second, gap in too_close(program, program.cycles, lambda r: r.warning):
+        severity: Severity = "error" if gap < rule.error else "warning"
+        risk = f"fails below {rule.error}" if gap < rule.error else f"may fail below {rule.warning}"
+        message = (
+            f"{program.quote(second)} issues {_cycles(gap)} after {program.quote(first)}, which "
+            f"{risk} ({rule.source}): {_mend_gap(program, first, rule.leave - gap)}"
+        )
+        yield program.finding(severity, "spacing", second, message, first, evidence=rule.source)
 
 
 def _missing_waits(program: TimedCode) -> Iterator[Finding]:
@@ -75,7 +115,9 @@ def _missing_waits(program: TimedCode) -> Iterator[Finding]:
 def _is_long_done(program: TimedCode, conflict: Conflict) -> bool:
     unit = program.effects[conflict.first].unit
     bound = unit.own_bound if program.effects[conflict.second].unit is unit else unit.bound
-    return bound is not None and conflict.second not in least_gaps(program, conflict.first, bound)
+    return bound is not None and conflict.second not in least_gaps(
+        program, program.cycles, conflict.first, bound
+    )
 
 
 def _wait_finding(program: TimedCode, conflict: Conflict, scoreboard: int | None) -> Finding:
@@ -88,8 +130,18 @@ def _wait_finding(program: TimedCode, conflict: Conflict, scoreboard: int | None
         f"{program.quote(conflict.first)} may have yet to {earlier_does} it: "
         f"{_mend_wait(program, conflict, scoreboard)}"
     )
-    severity = _severity(program, conflict.first)
-    return program.finding(severity, kind, conflict.second, message, conflict.first, register)
+    severity, evidence = _severity(program, conflict.first), "vendor code"
+    if conflict.too_soon:
+        evidence = "reported by cubit"
+        if program.controls[conflict.previous].yields:
+            severity = "warning"
+            message = (
+                f"{program.quote(conflict.second)} waits 1 cycle after its scoreboard is set, which "
+                f"works only by the yield ({evidence}): {_mend_gap(program, conflict.previous, 1)}"
+            )
+    return program.finding(
+        severity, kind, conflict.second, message, conflict.first, register, evidence=evidence
+    )
 
 
 def _mend_wait(program: TimedCode, conflict: Conflict, scoreboard: int | None) -> str:

@@ -4,6 +4,8 @@ from collections.abc import Collection, Mapping, Sequence
 from types import MappingProxyType
 from typing import TYPE_CHECKING, Literal, NamedTuple
 
+from sass121.bits import WORD_BYTES, WORD_MASK, unpack_words
+from sass121.errors import SassError
 from sass121.isa.targets import Target
 
 if TYPE_CHECKING:
@@ -15,7 +17,7 @@ Severity = Literal["error", "warning"]
 class Code(NamedTuple):
     """One section of code. Word n is at address 16 n."""
 
-    words: Sequence[int]
+    words: Sequence[int]  # or their bytes
     arch: str
     name: str = ""
     registers: int | None = None  # the declared count
@@ -37,6 +39,17 @@ class Code(NamedTuple):
             {relocation.offset for relocation in function.relocations},
         )
 
+    def in_words(self) -> "Code":
+        """The same code, with a word in each item of `words`."""
+        if isinstance(self.words, bytes | bytearray | memoryview):
+            data = bytes(self.words)
+            if len(data) % WORD_BYTES:
+                raise SassError(f"{len(data)} bytes are no whole number of {WORD_BYTES}-byte words")
+            return self._replace(words=unpack_words(data))
+        if not all(isinstance(word, int) and 0 <= word <= WORD_MASK for word in self.words):
+            raise SassError("code must be bytes, or Python integers of up to 128 bits")
+        return self
+
 
 class Finding(NamedTuple):
     severity: Severity
@@ -46,6 +59,7 @@ class Finding(NamedTuple):
     message: str
     cause: int | None = None  # the address of the other instruction
     register: str | None = None
+    evidence: str = ""  # what the rule rests on, which the message names too
 
     @property
     def is_error(self) -> bool:

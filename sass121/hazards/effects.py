@@ -9,6 +9,7 @@ from sass121.flow import Step, step_of
 from sass121.flow.registers import ALL_REGISTERS, FILES, GENERAL_REGISTERS, WARP_WIDE, mask_of
 from sass121.hazards.habits import UNREMARKABLE, Habit
 from sass121.hazards.latencies import GUARD, Model
+from sass121.hazards.silicon import ANY, ARITHMETIC
 from sass121.hazards.units import Unit
 from sass121.isa.control import SCOREBOARDS
 from sass121.isa.model import Form, Number
@@ -50,6 +51,7 @@ class Effects:
     accesses: tuple[Access, ...] = ()
     reads: int = 0
     writes: int = 0
+    addresses: int = 0  # the registers that it reads as part of one
     late_reads: int = 0
     early_writes: int = 0
     read_horizon: int = 0
@@ -86,6 +88,12 @@ class Effects:
     def can_wait(self) -> bool:
         """On Hopper, a kernel faulted with a wait on a warpgroup's product."""
         return self.unit.timing != "group" and not self.forbids("nowait")
+
+    def answers_to(self, name: str) -> bool:
+        """Whether a name in a rule of spacing means this instruction."""
+        if name == ARITHMETIC:
+            return self.unit.timing == "fixed" and bool(self.writes & GENERAL_REGISTERS)
+        return name == ANY or (name in (self.kind, self.unit.name) and not self.never_runs)
 
     @property
     def opens_group(self) -> bool:
@@ -149,6 +157,8 @@ def _add_operands(effects: Effects, instruction: Instruction, model: Model) -> N
                 continue
             for access in _accesses(register, unit.name, part, model):
                 effects.add(access)
+            if operand.kind == "address":
+                effects.addresses |= mask_of(register)
             if operand.reuse_bit is not None:
                 effects.reuse_slots += ((operand.reuse_bit, mask_of(register)),)
             if register.span > 1 and register.number % alignment_of(register):

@@ -6,6 +6,7 @@ from typing import NamedTuple, TypeVar
 
 from sass121.hazards.datafile import read_blocks
 from sass121.hazards.habits import Habits
+from sass121.hazards.silicon import Silicon
 from sass121.hazards.units import get_units
 from sass121.isa.control import MAX_STALL
 from sass121.isa.targets import get_target
@@ -35,7 +36,7 @@ class Cell(NamedTuple):
 
 
 class Latency(NamedTuple):
-    least: int  # the checker reports a shorter gap
+    least: int  # the checker reports a shorter gap: an error, unless a chip has borne it
     safe: int  # the scheduler leaves this one
     source: str  # of `least`
 
@@ -53,6 +54,7 @@ class Model:
         self.tag = tag
         self.units = get_units(tag)
         self.habits = Habits(tag, self.units)
+        self.silicon = Silicon(tag, self.units)
         self._published = _read_published(tag)
         self.vendor = {
             Cell(hazard, file, first, second): VendorGap(*map(int, numbers))
@@ -98,12 +100,24 @@ class Model:
             safe = self._safe_read(published, gap)
         else:
             safe = published + (0 if cell.hazard == "waw" else extra)
-        return Latency(least, safe, source if least == published else "vendor code")
+        source = source if least == published else "vendor code"
+        if measured := self.silicon.measured.get(cell):
+            if measured.cycles > least:
+                least, source = measured
+            if cell.hazard == "raw":
+                safe = min(safe, max(published, _settled(gap)))
+        return Latency(least, max(safe, least), source)
+
+    def without_margin(self, cell: Cell) -> int:
+        """What the scheduler leaves once a chip has shown that the checker's figure is enough."""
+        least, safe, _ = self.latency(cell)
+        if cell.hazard != "raw":
+            return safe
+        return min(safe, max(least, self.published(cell)[0], _settled(self.vendor.get(cell))))
 
     def _safe_read(self, published: int, gap: VendorGap | None) -> int:
-        if gap is not None and gap.adjacent >= SETTLING_PAIRS:
-            known = safe = gap.least
-        else:
+        known = safe = _settled(gap)
+        if not known:
             known, safe = published, published + UNSETTLED_MARGIN
             safe = safe if gap is None else min(safe, gap.least)
         if not get_target(self.tag).is_confirmed:
@@ -120,10 +134,17 @@ class Model:
             Cell(hazard, file, role, unit) for hazard in hazards for unit in self.units.by_name
         ]
         cells += [c for c in self.vendor if c[1:3] == (file, role) and c.hazard in hazards]
+        cells += [
+            Cell(*c) for c in self.silicon.measured if c[1:3] == (file, role) and c[0] in hazards
+        ]
         return max(self.latency(cell).safe for cell in cells)
 
 
 get_model = cache(Model)
+
+
+def _settled(gap: VendorGap | None) -> int:
+    return gap.least if gap is not None and gap.adjacent >= SETTLING_PAIRS else 0
 
 
 def _read_published(tag: str) -> dict[tuple[str, str], dict[str, dict[str, tuple[int, int, str]]]]:

@@ -139,6 +139,7 @@ class Tracer:
             waited = controls[index].wait_mask & cover
             if waited & ~unrisen:
                 return
+            is_saved = waited and controls[previous].yields  # a yield takes a cycle
             its_queue = later.unit.results if of_results else later.unit.sources
             is_behind = queue is not None and queue == its_queue
             touched = live & (later.writes | later.reads & written if written else later.writes)
@@ -152,7 +153,7 @@ class Tracer:
                     live &= ~(mask | later.writes)
                     if not live:
                         return
-            if later.drain and _is_drained(later.drain, cover, counts):
+            if is_saved or (later.drain and _is_drained(later.drain, cover, counts)):
                 return
             if is_behind and not written and not later.guard:
                 live &= ~later.late_reads  # whatever protects that later read protects this one

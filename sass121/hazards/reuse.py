@@ -13,6 +13,7 @@ from sass121.hazards.effects import Effects, bank_reads, banks_of
 from sass121.hazards.timed_code import TimedCode
 from sass121.isa.control import REUSE_MASK
 
+_EVIDENCE = "reported by Huerta et al."
 _REACH = 256  # instructions; far more than any kept value lasts
 _LONGEST_HOLD = 2  # cycles; ptxas holds longer only between matrix instructions
 
@@ -87,7 +88,9 @@ def _judge(program: TimedCode, first: int, bit: int, mask: int) -> Finding | Non
 def _useless(program: TimedCode, index: int, mask: int, reason: str) -> Finding:
     register = lowest_register(mask)
     message = f"{program.quote(index)} flags {register} for reuse {reason}: drop .reuse"
-    return program.finding("warning", "reuse", index, message, register=register)
+    return program.finding(
+        "warning", "reuse", index, message, register=register, evidence=_EVIDENCE
+    )
 
 
 def _stale(program: TimedCode, first: int, mask: int, writer: int, reader: int) -> Finding:
@@ -96,4 +99,4 @@ def _stale(program: TimedCode, first: int, mask: int, writer: int, reader: int) 
         f"{program.quote(reader)} may take {register} from the reuse cache, which holds its value "
         f"from before {program.quote(writer)} wrote it: drop .reuse at {first * WORD_BYTES:#06x}"
     )
-    return program.finding("error", "reuse", reader, message, first, register)
+    return program.finding("error", "reuse", reader, message, first, register, evidence=_EVIDENCE)

@@ -3,8 +3,8 @@
 from collections.abc import Iterator
 
 from sass121.bits import WORD_BYTES
-from sass121.codec.rules import control_fault, has_legal_reuse, scoreboard_fault
-from sass121.flow.registers import general_registers_from, highest_register
+from sass121.codec.rules import constant_fault, control_fault, has_legal_reuse, scoreboard_fault
+from sass121.flow.registers import FILES, general_registers_from, highest_register, range_mask
 from sass121.hazards.code import Finding
 from sass121.hazards.effects import Effects, alignment_of
 from sass121.hazards.reuse import wrong_reuse
@@ -12,14 +12,26 @@ from sass121.hazards.timed_code import TimedCode
 from sass121.isa.control import CONTROL_SHIFT, REUSE_MASK
 from sass121.isa.targets import RESERVED_REGISTERS
 
+_VENDOR, _FLOW = "vendor code", "flow of control"
+
 
 def broken_rules(program: TimedCode) -> Iterator[Finding]:
     for index, effects in enumerate(program.effects):
         if not effects.opcode:
             message = f"{program.quote(index)} is not in the tables, so it was not checked"
-            yield program.finding("warning", "unknown-word", index, message)
+            yield program.finding("warning", "unknown-word", index, message, evidence="tables")
         if effects.misaligned:
             yield from _misaligned(program, index, effects)
+        if effects.form and (fault := constant_fault(effects.form, program.code.words[index])):
+            message = f"{program.quote(index)}: {fault}"
+            yield program.finding("error", "misaligned", index, message, evidence=_VENDOR)
+        if effects.unit.timing == "group" and program.controls[index].wait_mask:
+            message = (
+                f"{program.quote(index)} waits for a scoreboard, which can fault: "
+                "move the wait to its WARPGROUP.ARRIVE"
+            )
+            yield program.finding("error", "control", index, message, evidence="measured on Hopper")
+    yield from _beyond_chip(program)
     yield from _beyond_count(program)
     yield from _illegal_controls(program)
     yield from wrong_reuse(program)
@@ -33,7 +45,21 @@ def _misaligned(program: TimedCode, index: int, effects: Effects) -> Iterator[Fi
             f"{program.quote(index)} uses {register.span} registers from {name}: "
             f"start them at a multiple of {alignment_of(register)}"
         )
-        yield program.finding("error", "misaligned", index, message, register=name)
+        yield program.finding(
+            "error", "misaligned", index, message, register=name, evidence=_VENDOR
+        )
+
+
+def _beyond_chip(program: TimedCode) -> Iterator[Finding]:
+    count = program.target.registers["UR"]
+    lacking = FILES["UR"] & ~range_mask("UR", range(count))
+    for index, effects in enumerate(program.effects):
+        if beyond := (effects.reads | effects.writes) & lacking:
+            name = highest_register(beyond)
+            message = f"{program.quote(index)} uses {name}, but the chip has UR0 to UR{count - 1}"
+            yield program.finding(
+                "error", "register-count", index, message, register=name, evidence="Mesa NAK"
+            )
 
 
 def _beyond_count(program: TimedCode) -> Iterator[Finding]:
@@ -49,7 +75,14 @@ def _beyond_count(program: TimedCode) -> Iterator[Finding]:
                 f"the top {RESERVED_REGISTERS} are reserved: "
                 f"declare {int(name[1:]) + 1 + RESERVED_REGISTERS}"
             )
-            yield program.finding("error", "register-count", index, message, register=name)
+            yield program.finding(
+                "error",
+                "register-count",
+                index,
+                message,
+                register=name,
+                evidence="reported by CUDApp",
+            )
 
 
 def _illegal_controls(program: TimedCode) -> Iterator[Finding]:
@@ -65,7 +98,9 @@ def _illegal_controls(program: TimedCode) -> Iterator[Finding]:
         if fault is None:
             legal.add(key)
         else:
-            yield program.finding("error", "control", index, f"{program.quote(index)}: {fault}")
+            yield program.finding(
+                "error", "control", index, f"{program.quote(index)}: {fault}", evidence="nvdisasm"
+            )
 
 
 def _ways_out(program: TimedCode) -> Iterator[Finding]:
@@ -80,12 +115,12 @@ def _ways_out(program: TimedCode) -> Iterator[Finding]:
                 f"{program.quote(index)} goes to {address:#x}, where no instruction starts: "
                 f"the code ends at {program.size * WORD_BYTES:#x}"
             )
-            yield program.finding("error", "runs-off-end", index, message)
+            yield program.finding("error", "runs-off-end", index, message, evidence=_FLOW)
     for index in sorted(_last_instructions(program) & reached):
         # A call may never come back, and a word that we do not know may be an EXIT.
         if program.effects[index].step.transfer != "call" and program.effects[index].opcode:
             message = f"the code runs off its end after {program.quote(index)}: add an EXIT"
-            yield program.finding("error", "runs-off-end", index, message)
+            yield program.finding("error", "runs-off-end", index, message, evidence=_FLOW)
 
 
 def _last_instructions(program: TimedCode) -> set[int]:

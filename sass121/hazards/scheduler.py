@@ -12,8 +12,7 @@ from sass121.hazards.pending import SCOREBOARD_DELAY
 from sass121.hazards.reuse import useful_flags
 from sass121.hazards.scoreboards import assign_scoreboards
 from sass121.hazards.stalls import assign_stalls
-from sass121.hazards.timed import DRAINED
-from sass121.hazards.timed_code import TimedCode
+from sass121.hazards.timed_code import DRAINED, TimedCode
 from sass121.isa.control import NO_YIELD_BIT, REUSE_MASK, STALLS_WITHOUT_YIELD, Control
 
 _YIELDING_STALL = 3  # a warp that stalls this long lets another issue meanwhile
@@ -42,7 +41,7 @@ def schedule(
         program.controls[index] = _UNSCHEDULED
     assign_scoreboards(program, free)
     cycles = assign_stalls(program, free)
-    words, turn = list(code.words), 0
+    words, turn = list(program.code.words), 0
     for index, flags in enumerate(useful_flags(program, free if reuse else set(), cycles)):
         turn += cycles[index]
         if index in free:
@@ -54,7 +53,7 @@ def schedule(
 def reschedule(code: Code, latencies: Measured | None = None) -> list[int]:
     """All control bits anew, keeping the reuse flags that are right. The result must check."""
     # A flag beside a yield does nothing, and must not come to life in the new schedule.
-    words = [word if word & NO_YIELD_BIT else word & ~REUSE_MASK for word in code.words]
+    words = [word if word & NO_YIELD_BIT else word & ~REUSE_MASK for word in code.in_words().words]
     words = schedule(code._replace(words=words), (), latencies, reuse=True)
     faults = []
     for finding in check(code._replace(words=words), latencies):

@@ -7,8 +7,8 @@ from sass121.flow import OUTSIDE
 from sass121.hazards.habits import WIDEST_SPACING
 from sass121.hazards.pending import SCOREBOARD_DELAY
 from sass121.hazards.scoreboards import raised_by
-from sass121.hazards.timed import DRAINED, cycles_of, dependences, latency_of
-from sass121.hazards.timed_code import TimedCode
+from sass121.hazards.timed import dependences, latency_of, too_close
+from sass121.hazards.timed_code import DRAINED, TimedCode
 from sass121.isa.control import MAX_STALL, REUSE_MASK, STALLS_WITHOUT_YIELD
 
 _LONGEST_WITHOUT_YIELD = STALLS_WITHOUT_YIELD[-1]
@@ -21,6 +21,7 @@ def assign_stalls(program: TimedCode, free: set[int]) -> list[int]:
     stalls = _Stalls(program, free)
     stalls.sweep()
     stalls.space_across_branches()
+    stalls.keep_apart()
     while stalls.mend_all():
         pass
     return stalls.cycles
@@ -30,7 +31,7 @@ class _Stalls:
     def __init__(self, program: TimedCode, free: set[int]) -> None:
         self._program, self._free, self._effects = program, free, program.effects
         self._spacing = program.model.habits.spacing
-        self.cycles = cycles_of(program)
+        self.cycles = list(program.cycles)
         for index in free:
             self.cycles[index] = self._least_cycles(index)
 
@@ -88,6 +89,15 @@ class _Stalls:
                     self._space(index, target, gap)
                     gap += self.cycles[target]
                     target = target + 1 if graph.steps[target].falls_through else OUTSIDE
+
+    def keep_apart(self) -> None:
+        """Obey the spacings that chips are reported to need."""
+        cycles = self.cycles
+        for rule, first, second, gap in too_close(self._program, cycles, lambda rule: rule.leave):
+            path = range(first, second) if 0 < second - first <= gap else [first]
+            place = next((n for n in reversed(path) if n in self._free), None)
+            if place is not None and cycles[place] < MAX_STALL:
+                cycles[place] = min(cycles[place] + rule.leave - gap, MAX_STALL)
 
     def _space(self, last: int, second: int, gap: int) -> None:
         """Keep `second` from all that runs into `last`, which is followed by `gap` more cycles."""

@@ -1,17 +1,14 @@
 """Dependences of fixed latency, found by following each instruction until its work is done."""
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from heapq import heappop, heappush
 from typing import NamedTuple
 
 from sass121.flow import OUTSIDE, Calls
 from sass121.hazards.effects import Effects
 from sass121.hazards.latencies import GUARD, Cell, Latency
-from sass121.hazards.measured import MAX_CYCLES
+from sass121.hazards.silicon import ANY, ARITHMETIC, Apart, Evidence
 from sass121.hazards.timed_code import TimedCode
-
-# A stall of 0 holds the warp until the pipelines are empty, which outlasts every fixed latency.
-DRAINED = MAX_CYCLES
 
 
 class Dependence(NamedTuple):
@@ -22,14 +19,9 @@ class Dependence(NamedTuple):
     gap: int
 
 
-def cycles_of(program: TimedCode) -> list[int]:
-    return [control.stall or DRAINED for control in program.controls]
-
-
 def dependences(program: TimedCode, cycles: Sequence[int]) -> Iterator[Dependence]:
     """Every pair that is close enough for its gap to matter, when each takes so many cycles."""
-    rows = program.measured.rows if program.measured else ()
-    longest_measured = max((row.cycles for row in rows), default=0)
+    longest_measured = program.measured.longest if program.measured else 0
     for first, effects in enumerate(program.effects):
         horizon = max(effects.write_horizon, effects.read_horizon, longest_measured)
         if cycles[first] < horizon and effects.unit.needs_stalls:
@@ -42,6 +34,9 @@ def _follow(
     every, size = program.effects, program.size
     earlier = every[first]
     seen: set[tuple[int, int, int, int, Calls]] = set()
+    # A chip may need gaps where the model knows of none.
+    is_open = program.measured is not None and bool(program.measured.cells)
+    read_horizon = horizon if is_open else earlier.read_horizon
     guard = earlier.guard and earlier.lasting_guard
     paths: list[tuple[int, int, int, int, Calls, tuple[int, ...]]] = [
         (index, cycles[first], earlier.writes, guard, calls, (first,))
@@ -52,10 +47,10 @@ def _follow(
         while gap < horizon and OUTSIDE < index < size:
             later = every[index]
             shared = written & (later.reads | later.writes)
-            if gap < earlier.read_horizon:
+            if gap < read_horizon:
                 shared |= earlier.reads & later.writes
             if shared and not (guard and guard == -later.guard):
-                for cell, mask in _cells(earlier, later, shared, written):
+                for cell, mask in cells_of(earlier, later, shared, written, is_open):
                     yield Dependence(cell, mask, path, index, gap)
                 if later.guard in (0, guard):
                     written &= ~later.writes
@@ -72,12 +67,14 @@ def _follow(
             index += 1
 
 
-def _cells(earlier: Effects, later: Effects, shared: int, written: int) -> list[tuple[Cell, int]]:
+def cells_of(
+    earlier: Effects, later: Effects, shared: int, written: int, everything: bool
+) -> list[tuple[Cell, int]]:
     overwrite = "waw.guarded" if earlier.guard or later.guard else "waw"
     found = []
     for mask, file, role, is_write, horizon in earlier.accesses:
         mask &= written if is_write else shared
-        if mask & shared and horizon > 1:
+        if mask & shared and (horizon > 1 or everything):
             for other_mask, _, other_role, other_writes, _ in later.accesses:
                 if mask & other_mask and (is_write or other_writes):
                     hazard = "war" if not is_write else overwrite if other_writes else "raw"
@@ -85,13 +82,13 @@ def _cells(earlier: Effects, later: Effects, shared: int, written: int) -> list[
     return found
 
 
-def least_gaps(program: TimedCode, first: int, limit: int) -> dict[int, int]:
+def least_gaps(program: TimedCode, cycles: Sequence[int], first: int, limit: int) -> dict[int, int]:
     """The fewest cycles from an instruction to each that can follow it within `limit`."""
     gaps: dict[int, int] = {}
     queue = [(0, first)]
     while queue:
         gap, index = heappop(queue)
-        gap += program.controls[index].stall or DRAINED
+        gap += cycles[index]
         for step, _ in program.graph.successors(index) if gap < limit else ():
             if step != OUTSIDE and gap < gaps.get(step, limit):
                 gaps[step] = gap
@@ -99,11 +96,60 @@ def least_gaps(program: TimedCode, first: int, limit: int) -> dict[int, int]:
     return gaps
 
 
+def too_close(
+    program: TimedCode, cycles: Sequence[int], limit_of: Callable[[Apart], int]
+) -> Iterator[tuple[Apart, int, int, int]]:
+    """Each rule of spacing, with two instructions that are below its limit, and their gap."""
+    every, places = program.effects, program.strict_places
+    for rule in program.model.silicon.apart:
+        limit = limit_of(rule)
+        if rule.earlier in (ANY, ARITHMETIC):
+            # No more than `limit` instructions can lie within so many cycles.
+            before = (
+                n for end in places.get(rule.later, ()) for n in range(max(end - limit, 0), end)
+            )
+            firsts = sorted({n for n in before if every[n].answers_to(rule.earlier)})
+        else:
+            firsts = places.get(rule.earlier, [])
+        for first in firsts:
+            for second, gap in least_gaps(program, cycles, first, limit).items():
+                if every[second].answers_to(rule.later):
+                    yield rule, first, second, gap
+                    if rule.later == ANY:
+                        break
+
+
 def latency_of(program: TimedCode, dependence: Dependence) -> Latency:
     cell, measured = dependence.cell, program.measured
-    if measured and cell.hazard == "raw" and cell.second != GUARD:
+    latency = program.model.latency(cell)
+    if not measured:
+        return latency
+    source = f"measured on {measured.device}"
+    if cell.hazard == "raw" and cell.second != GUARD:
         writer, reader = program.effects[dependence.path[0]], program.effects[dependence.second]
         cycles = measured.find(program.model.units, cell.file, writer.opcode, reader.opcode)
         if cycles is not None:
-            return Latency(cycles, cycles, f"measured on {measured.device}")
-    return program.model.latency(cell)
+            return Latency(cycles, cycles, source)
+    if (floor := measured.cells.get(cell)) is None:
+        return latency
+    # One instruction stood for its whole unit, so the model's margin goes, but not its figure.
+    if floor > latency.least:
+        return Latency(floor, max(floor, latency.safe), source)
+    return latency._replace(safe=program.model.without_margin(cell))
+
+
+def floor_of(program: TimedCode, dependence: Dependence) -> Evidence | None:
+    """The least gap that a chip has borne, if that is below the model's."""
+    cell, mask, measured = dependence.cell, dependence.mask, program.measured
+    latency = latency_of(program, dependence)
+    earlier, later = program.effects[dependence.path[0]], program.effects[dependence.second]
+    is_address = bool(mask & later.addresses) and cell.hazard == "raw"
+    if measured and latency.source.endswith(measured.device):
+        return None
+    if measured and cell in measured.cells:
+        return Evidence(measured.cells[cell], f"measured on {measured.device}")
+    if cell in program.model.silicon.measured:
+        return None if is_address else program.model.silicon.measured[cell]
+    results = earlier.writes
+    is_first = earlier.unit.matrix and not mask & results << results.bit_count() // 2
+    return program.model.silicon.reported(cell, ".first" * is_first, ".address" * is_address)

@@ -11,19 +11,25 @@ from sass121.flow.words import plain
 from sass121.hazards.code import Code, Finding, Severity
 from sass121.hazards.decoding import get_decoder
 from sass121.hazards.latencies import get_model
-from sass121.hazards.measured import Measured
+from sass121.hazards.measured import MAX_CYCLES, Measured
 from sass121.isa.control import CONTROL_MASK, CONTROL_SHIFT, Control
 from sass121.isa.targets import get_target
+
+# A stall of 0 holds the warp until the pipelines are empty, which outlasts every fixed latency.
+DRAINED = MAX_CYCLES
 
 
 class TimedCode:
     """Instructions are named by their index."""
 
     def __init__(self, code: Code, measured: Measured | None = None) -> None:
-        tag = get_target(code.arch).tables
-        if measured is not None and get_target(measured.arch).tables != tag:
+        self.target = get_target(code.arch)
+        tag = self.target.latencies
+        if tag is None:
+            raise SassError(f"there is no timing model for {code.arch}")
+        if measured is not None and get_target(measured.arch).latencies != tag:
             raise SassError(f"latencies measured on {measured.arch} do not hold for {code.arch}")
-        self.code = code
+        self.code = code = code.in_words()
         self.measured = measured
         self.codec = get_codec(code.arch)
         self.model = get_model(tag)
@@ -51,13 +57,32 @@ class TimedCode:
         message: str,
         cause: int | None = None,
         register: str | None = None,
+        *,
+        evidence: str,
     ) -> Finding:
         other = None if cause is None else cause * WORD_BYTES
-        return Finding(severity, kind, self.code.name, index * WORD_BYTES, message, other, register)
+        if evidence not in message:
+            message += f" ({evidence})"
+        address = index * WORD_BYTES
+        return Finding(severity, kind, self.code.name, address, message, other, register, evidence)
+
+    @cached_property
+    def cycles(self) -> list[int]:
+        """The stalls as they were at the first call."""
+        return [control.stall or DRAINED for control in self.controls]
 
     @cached_property
     def longest_horizon(self) -> int:
         return max(effects.write_horizon for effects in self.effects)
+
+    @cached_property
+    def strict_places(self) -> dict[str, list[int]]:
+        """Where each strict form stands."""
+        places: dict[str, list[int]] = {}
+        for index, effects in enumerate(self.effects):
+            if effects.unit.strict:
+                places.setdefault(effects.kind, []).append(index)
+        return places
 
     @cached_property
     def labels(self) -> Collection[int]:

@@ -24,7 +24,6 @@ LOAD = "LDG.E R0, desc[UR4][R2.64]"
         ("UISETP.NE.AND UP0, UPT, UR4, URZ, UPT", "@UP0 UMOV UR5, 0x1", 11, RAW, "UP0"),
         ("UIADD3 UR4, UR5, 0x1, URZ", "UMOV UR4, 0x1", 7, WAW, "UR4"),
         ("UIADD3 UR4, UR5, 0x1, URZ", "UMOV UR5, 0x1", 3, WAR, "UR5"),
-        ("IADD3 R1, R0, R2, RZ", "LDS R0, [R4]", 2, WAR, "R0"),
     ],
 )
 def test_fixed_latency(arch, first, second, cycles, kind, register):

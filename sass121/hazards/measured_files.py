@@ -1,0 +1,129 @@
+"""Files of measured latencies, as `profile --json` prints them."""
+
+import json
+from collections.abc import Iterable, Mapping
+from functools import cache
+from pathlib import Path
+from typing import Any
+
+from sass121.codec import get_codec
+from sass121.errors import InstructionError, SassError
+from sass121.files import read_text
+from sass121.hazards.effects import effects_of
+from sass121.hazards.latencies import get_model
+from sass121.hazards.measured import MAX_CYCLES, Floor, Measured, Measurement
+from sass121.hazards.timed import cells_of
+from sass121.isa.table import Table
+from sass121.isa.targets import get_target
+
+FORMAT = "sass121-latencies"
+VERSION = 1
+_FILES = ("R", "UR", "P", "UP")
+
+
+def measured_document(
+    arch: str, device: str, rows: Iterable[Mapping[str, Any]], matrix: Iterable[Floor] = ()
+) -> dict[str, Any]:
+    """What `load_latencies` reads. A row has a writer, a reader, cycles and perhaps a file."""
+    document = {
+        "format": FORMAT,
+        "version": VERSION,
+        "arch": arch,
+        "device": device,
+        "latencies": [dict(row) for row in rows],
+    }
+    floors = [floor._asdict() | {"ways": dict(floor.ways)} for floor in matrix]
+    return document | {"matrix": floors} if floors else document
+
+
+def load_latencies(path: str | Path) -> Measured:
+    try:
+        return _parse_document(json.loads(read_text(path)))
+    except (ValueError, RecursionError) as error:
+        raise SassError(f"{path} is not a file of measured latencies: {error}") from None
+
+
+def matrix_cells(floors: Iterable[Floor], arch: str) -> dict[tuple[str, ...], int]:
+    """The longest floor among the rows that measure each cell of the model."""
+    codec, model = get_codec(arch), get_model(get_target(arch).latencies)
+    effects = cache(lambda text: effects_of(codec.decode(codec.encode(text)), model))
+    cells: dict[tuple[str, ...], int] = {}
+    for floor in floors:
+        try:
+            earlier, later = effects(floor.earlier), effects(floor.later)
+        except InstructionError as error:
+            raise ValueError(
+                f"`{floor.earlier}` or `{floor.later}` is no instruction: {error}"
+            ) from None
+        shared = earlier.writes & (later.reads | later.writes) | earlier.reads & later.writes
+        found = {cell for cell, _ in cells_of(earlier, later, shared, earlier.writes, True)}
+        if {cell.hazard.partition(".")[0] for cell in found} != {floor.hazard}:
+            raise ValueError(f"`{floor.earlier}` and `{floor.later}` have no {floor.hazard} alone")
+        # Where two halves were measured at once, the floor belongs to the one that needs the most.
+        slowest = max(sorted(found), key=lambda cell: model.published(cell)[0])
+        cells[slowest] = max(cells.get(slowest, 0), floor.cycles)
+    return cells
+
+
+def _parse_document(document: Any) -> Measured:
+    if not isinstance(document, dict) or document.get("format") != FORMAT:
+        raise ValueError(f'it must be an object whose "format" is "{FORMAT}"')
+    if document.get("version") != VERSION:
+        raise ValueError(f"its version is {document.get('version')!r}, and only {VERSION} is known")
+    for key, value in (
+        ("latencies", document.get("latencies")),
+        ("matrix", document.get("matrix", [])),
+    ):
+        if not isinstance(value, list):
+            raise ValueError(f'"{key}" must be a list')
+    target = get_target(str(document.get("arch")))
+    if target.latencies is None:
+        raise ValueError(f"there is no timing model for {target.name}")
+    rows = tuple(map(_parse_row, document["latencies"]))
+    for name in (name for row in rows for name in (row.writer, row.reader)):
+        if not _names_instruction(get_codec(target.name).table, name):
+            raise ValueError(f"a row names {name}, which is no instruction of {target.name}")
+    cells = matrix_cells(map(_parse_floor, document.get("matrix", [])), target.name)
+    return Measured(target.name, str(document.get("device", "a chip")), rows, cells)
+
+
+def _names_instruction(table: Table, name: str) -> bool:
+    mnemonic, *modifiers = name.split(".")
+    aliases = {alias.modifier for alias in table.aliases if alias.mnemonic == mnemonic}
+    return any(
+        aliases.union(
+            *((each or "").split(".") for choice in form.modifiers for each in choice.names)
+        ).issuperset(modifiers)
+        for form in (table.forms_named(mnemonic) if all(modifiers) else ())
+    )
+
+
+def _is_cycles(value: object) -> bool:
+    return type(value) is int and 1 <= value <= MAX_CYCLES
+
+
+def _parse_row(row: Any) -> Measurement:
+    match row:
+        case {"writer": str(writer), "reader": str(reader), "cycles": cycles} if (
+            _is_cycles(cycles) and row.get("file", "R") in _FILES
+        ):
+            return Measurement(writer.upper(), reader.upper(), row.get("file", "R"), cycles)
+    raise ValueError(
+        f"{json.dumps(row)} needs a writer, a reader and 1 to {MAX_CYCLES} cycles, "
+        f"and its file must be one of {', '.join(_FILES)}"
+    )
+
+
+def _parse_floor(row: Any) -> Floor:
+    match row:
+        case {
+            "hazard": str(hazard),
+            "earlier": str(one),
+            "later": str(other),
+            "cycles": cycles,
+        } if _is_cycles(cycles):
+            return Floor(hazard, one, other, cycles)
+    raise ValueError(
+        f"{json.dumps(row)} needs a hazard, an earlier and a later instruction, "
+        f"and 1 to {MAX_CYCLES} cycles"
+    )

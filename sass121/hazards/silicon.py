@@ -1,0 +1,73 @@
+"""What chips have shown: our own matrix, and other people's reports."""
+
+from collections.abc import Iterator, Sequence
+from itertools import product
+from typing import NamedTuple
+
+from sass121.hazards.datafile import DATA_FOLDER, read_blocks
+from sass121.hazards.units import Units
+
+ANY, ARITHMETIC = "*", "arithmetic"
+
+
+class Evidence(NamedTuple):
+    """The least gap at which a chip gave right results."""
+
+    cycles: int
+    source: str
+
+
+class Apart(NamedTuple):
+    """Cycles between two instructions, whatever their registers are. `reported.txt` explains."""
+
+    earlier: str
+    later: str
+    error: int
+    warning: int
+    leave: int
+    source: str
+
+
+class Silicon:
+    def __init__(self, tag: str, units: Units) -> None:
+        self._units = units
+        self._floors: dict[tuple[str, ...], Evidence] = {}
+        self.apart: list[Apart] = []
+        for (kind, *words), body in read_blocks("reported.txt", tag):
+            source = f"reported by {words[-1].replace(',', ' and ')}"
+            for earlier, later, numbers in _rows(body):
+                if kind == "apart":
+                    error, warning, leave = numbers
+                    self.apart.append(Apart(earlier, later, error, warning, leave, source))
+                else:
+                    self._floors[*words[:2], earlier, later] = Evidence(numbers[0], source)
+        name = f"measured-{tag}.txt"
+        self.measured = {
+            (hazard, file, first, second): Evidence(int(cycles), f"measured on {' '.join(chip)}")
+            for (_, hazard, file, *chip), body in (
+                read_blocks(name, tag) if (DATA_FOLDER / name).exists() else ()
+            )
+            for first, *entries in body
+            for second, cycles in (entry.split(":") for entry in entries)
+        }
+
+    def reported(self, cell: Sequence[str], first_part: str, second_part: str) -> Evidence | None:
+        """The parts are `.first`, `.address` or empty. An address is never taken for data."""
+        hazard, file, first, second = cell
+        firsts = (first + first_part, first, *self._wider(first))
+        seconds = (second + second_part, self._wider(second)[-1])
+        found = (self._floors.get((hazard, file, *pair)) for pair in product(firsts, seconds))
+        return next(filter(None, found), None)
+
+    def _wider(self, role: str) -> tuple[str, str]:
+        """The role's unit, and that unit's timing. Matrix units hold their sources for longer."""
+        unit = self._units.by_name.get(role.partition(".")[0])
+        return (
+            (role, role) if unit is None else (unit.name, unit.name if unit.matrix else unit.timing)
+        )
+
+
+def _rows(body: list[list[str]]) -> Iterator[tuple[str, str, list[int]]]:
+    for earlier, later, *numbers in body:
+        for pair in product(earlier.split(","), later.split(",")):
+            yield *pair, list(map(int, numbers))
