@@ -31,12 +31,12 @@ HEADER = """{version}
 # What NVIDIA's compiler does with control bits. Made by bench/hazard_habits.py from
 # {instructions:,} instructions of: {sources}.
 #
-# A line of `forms` has a form; how often it was seen; its least stall ({drained} if that is always 0);
+# A line of `forms` has a form; how often it was seen; its least stall ({drained} if always 0);
 # the least stall before it; and how often it waits, yields, sets a read scoreboard, sets a write
 # scoreboard, and issues with a result in flight.
 #
-# `after A` has entries B:GAP:PAIRS, where A or B is a strict form, and the other may be a unit (.P if
-# it writes a predicate). GAP is the least number of cycles from an A to a B, whatever their
+# `after A` has entries B:GAP:PAIRS, where A or B is a strict form, and the other may be a unit (.P
+# if it writes a predicate). GAP is the least number of cycles from an A to a B, whatever their
 # registers, and PAIRS counts those less than {widest} cycles apart.
 """
 NEVER = 0xF  # the guard `@!PT`

@@ -136,8 +136,8 @@ def _wait_finding(program: TimedCode, conflict: Conflict, scoreboard: int | None
         if program.controls[conflict.previous].yields:
             severity = "warning"
             message = (
-                f"{program.quote(conflict.second)} waits 1 cycle after its scoreboard is set, which "
-                f"works only by the yield ({evidence}): {_mend_gap(program, conflict.previous, 1)}"
+                f"{program.quote(conflict.second)} waits 1 cycle after its scoreboard is set, "
+                f"which needs the yield ({evidence}): {_mend_gap(program, conflict.previous, 1)}"
             )
     return program.finding(
         severity, kind, conflict.second, message, conflict.first, register, evidence=evidence

@@ -24,7 +24,7 @@ _COUNT_BITS = 8
 _MOST_COUNTED = 127
 # The top bit of each count, which a subtraction clears where it takes the larger from the smaller.
 _BORROWS = sum(_MOST_COUNTED + 1 << _COUNT_BITS * n for n in range(GROUP_COUNTER + 1))
-_STRIDE = 16  # instructions between the places where paths are compared
+_STRIDE = 32  # instructions between the places where paths are compared
 
 
 class Conflict(NamedTuple):

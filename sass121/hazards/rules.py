@@ -3,7 +3,13 @@
 from collections.abc import Iterator
 
 from sass121.bits import WORD_BYTES
-from sass121.codec.rules import constant_fault, control_fault, has_legal_reuse, scoreboard_fault
+from sass121.codec.rules import (
+    CONSTANT_LOADS,
+    constant_fault,
+    control_fault,
+    has_legal_reuse,
+    scoreboard_fault,
+)
 from sass121.flow.registers import FILES, general_registers_from, highest_register, range_mask
 from sass121.hazards.code import Finding
 from sass121.hazards.effects import Effects, alignment_of
@@ -22,7 +28,11 @@ def broken_rules(program: TimedCode) -> Iterator[Finding]:
             yield program.finding("warning", "unknown-word", index, message, evidence="tables")
         if effects.misaligned:
             yield from _misaligned(program, index, effects)
-        if effects.form and (fault := constant_fault(effects.form, program.code.words[index])):
+        if (
+            effects.form
+            and effects.form.mnemonic in CONSTANT_LOADS
+            and (fault := constant_fault(effects.form, program.code.words[index]))
+        ):
             message = f"{program.quote(index)}: {fault}"
             yield program.finding("error", "misaligned", index, message, evidence=_VENDOR)
         if effects.unit.timing == "group" and program.controls[index].wait_mask:

@@ -1,6 +1,7 @@
 """The scheduler: control bits for instructions that stay in their order."""
 
 from collections.abc import Collection
+from functools import cache
 
 from sass121.bits import WORD_BYTES
 from sass121.codec.rules import has_legal_reuse
@@ -13,7 +14,13 @@ from sass121.hazards.reuse import useful_flags
 from sass121.hazards.scoreboards import assign_scoreboards
 from sass121.hazards.stalls import assign_stalls
 from sass121.hazards.timed_code import DRAINED, TimedCode
-from sass121.isa.control import NO_YIELD_BIT, REUSE_MASK, STALLS_WITHOUT_YIELD, Control
+from sass121.isa.control import (
+    CONTROL_MASK,
+    NO_YIELD_BIT,
+    REUSE_MASK,
+    STALLS_WITHOUT_YIELD,
+    Control,
+)
 
 _YIELDING_STALL = 3  # a warp that stalls this long lets another issue meanwhile
 _LONGEST_TURN = 12  # cycles, after which a warp yields at any stall above _TURN_STALL
@@ -76,10 +83,15 @@ def _with_stall(program: TimedCode, index: int, word: int, cycles: int, turn: in
     yields = stall not in STALLS_WITHOUT_YIELD or (
         is_due and effects.habit.may_yield and not effects.unit.strict and not word & REUSE_MASK
     )
-    word = program.controls[index]._replace(yields=yields, stall=stall).apply(word)
+    word = word & ~CONTROL_MASK | _bits(*program.controls[index][:3], yields, stall)
     if not word & REUSE_MASK or effects.form is None:
         return word
     # Beside a yield the same bits mean something else.
     if (yields and effects.reuse_slots) or not has_legal_reuse(effects.form, word):
         return word & ~REUSE_MASK
     return word
+
+
+@cache
+def _bits(waits: int, read: int | None, write: int | None, yields: bool, stall: int) -> int:
+    return Control(waits, read, write, yields, stall).bits

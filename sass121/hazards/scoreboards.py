@@ -156,10 +156,10 @@ class _Assignment:
             return second
         way = [conflict.previous, *self._running_into(conflict.previous)]
         way = [n for n in way[: [*way, conflict.first].index(conflict.first)] if n in self._waiters]
-        if every[second].unit.timing == "group":
-            # A product's registers must be settled at its WARPGROUP.ARRIVE: measured on Hopper.
-            if (arrival := next((n for n in way if every[n].opens_group), None)) is not None:
-                return arrival
+        # A product's registers must be settled at its WARPGROUP.ARRIVE: measured on Hopper.
+        arrivals = [n for n in way if every[n].opens_group]
+        if arrivals and every[second].unit.timing == "group":
+            return arrivals[0]
         usual = (n for n in way if every[n].habit.may_wait)
         return next(usual, second if second in self._waiters or not way else way[0])
 
@@ -188,7 +188,7 @@ class _Assignment:
                 self._wait(self._waiter_after(index), raised_by(self._controls[index]))
 
     def _fence_place(self, index: int) -> int:
-        """The fence or, if ptxas never lets it wait, an instruction that always runs just before."""
+        """The fence or, if ptxas never lets it wait, one that always runs just before it."""
         every, place = self._program.effects, index
         while not every[place].habit.may_wait:
             is_only_way = place and place not in self._program.labels

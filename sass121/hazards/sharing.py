@@ -2,7 +2,7 @@
 
 from bisect import bisect_left, bisect_right, insort
 from collections import defaultdict
-from collections.abc import Iterable
+from collections.abc import Sequence
 from operator import attrgetter
 
 from sass121.hazards.timeline import Flight, Timeline
@@ -15,6 +15,7 @@ _DOUBT = 0.15
 # The cost to each quick instruction nearby, when one more scoreboard is held by a slow one.
 _CROWDING = (0, 0.1, 0.5, 2, 8, 100)
 _MOST_CROWDED = 40
+_NEGLIGIBLE = 0.1  # cycles
 
 _start = attrgetter("start")
 
@@ -26,6 +27,7 @@ class Sharing:
         self._line = line
         self._flights: list[list[Flight]] = [[] for _ in range(SCOREBOARDS)]
         self._waits: list[list[int]] = [[] for _ in range(SCOREBOARDS)]
+        self._waiters: list[set[int]] = [set() for _ in range(SCOREBOARDS)]
         self._places: dict[int, list[int]] = defaultdict(list)
         for place, index in enumerate(line.indices):
             self._places[index].append(place)
@@ -36,13 +38,20 @@ class Sharing:
             if flight.awaited is not None and flight.latency < LONG_LATENCY
         )
 
-    def cheapest(self, flights: list[Flight], candidates: Iterable[int]) -> int:
+    def cheapest(self, flights: list[Flight], candidates: Sequence[int]) -> int:
+        """Those that are waited for in the right place already are tried first."""
+        first, weight = flights[0], self._line.weights[flights[0].index]
+        crowding = [self._crowding(flight) for flight in flights if flight.latency >= LONG_LATENCY]
         costs = {}
-        for scoreboard in candidates:
-            costs[scoreboard] = self._cost(scoreboard, flights)
-            if costs[scoreboard] < 0:
+        for number in sorted(candidates, key=lambda n: not self._is_awaited(n, first.awaited)):
+            extra = sum(cost for cost, held in crowding if number not in held)
+            costs[number] = self._cost(number, flights) + extra * weight
+            if costs[number] <= _NEGLIGIBLE * weight:
                 break
         return min(costs, key=costs.__getitem__)
+
+    def _is_awaited(self, scoreboard: int, place: int | None) -> bool:
+        return place is not None and self._line.indices[place] in self._waiters[scoreboard]
 
     def take(self, scoreboard: int, flights: list[Flight]) -> None:
         for flight in flights:
@@ -52,31 +61,29 @@ class Sharing:
                 self.add_wait(scoreboard, self._line.indices[flight.awaited])
 
     def add_wait(self, scoreboard: int, index: int) -> None:
+        self._waiters[scoreboard].add(index)
         for place in self._places[index]:
             insort(self._waits[scoreboard], place)
 
     def _cost(self, scoreboard: int, flights: list[Flight]) -> float:
-        """The cycles lost, times how often; below 0 if a wait that is there already serves."""
+        """The cycles lost, times how often."""
         line, total, waiters = self._line, 0.0, {}
         for flight in flights:
             place = self._earlier_wait(scoreboard, flight)
             if place is not None and place != flight.awaited:
                 others = self._pending(scoreboard, place)
                 already = max((self._delay(other, place, flight) for other in others), default=0)
-                extra = max(self._delay(flight, place) - already, 0.01)
+                extra = max(self._delay(flight, place) - already, 0)
                 total += extra * line.weights[line.indices[place]]
             elif place is None and flight.awaited is not None:
                 waiters[line.indices[flight.awaited]] = flight
-                total += 1e-6
-            if flight.latency >= LONG_LATENCY:
-                total += self._crowding(scoreboard, flight) * line.weights[flight.index]
         for index, flight in waiters.items():
             for place in self._places[index]:
                 delays = (
                     self._delay(each, place, flight) for each in self._pending(scoreboard, place)
                 )
                 total += max(delays, default=0) * line.weights[index]
-        return total or -1
+        return total
 
     def _earlier_wait(self, scoreboard: int, flight: Flight) -> int | None:
         """The first wait on the scoreboard during the flight, up to the flight's own."""
@@ -101,14 +108,13 @@ class Sharing:
         doubt = _DOUBT * flight.latency
         return late + doubt if late > 0 else doubt / (1 - 2 * late / flight.latency) ** 2
 
-    def _crowding(self, scoreboard: int, flight: Flight) -> float:
-        def is_held(number: int) -> bool:
-            pending = self._pending(number, flight.start + 1)
-            now = self._line.times[flight.start]
-            return any(each.latency >= LONG_LATENCY and each.done > now for each in pending)
-
+    def _crowding(self, flight: Flight) -> tuple[float, set[int]]:
+        """The cost of one more scoreboard for slow work, and those that slow work holds already."""
         end = bisect_left(self._line.times, flight.done, flight.start)
         quick = bisect_left(self._quick_waits, end) - bisect_right(self._quick_waits, flight.start)
-        if quick <= 0 or is_held(scoreboard):
-            return 0
-        return min(quick, _MOST_CROWDED) * _CROWDING[sum(map(is_held, range(SCOREBOARDS)))]
+        now, held = self._line.times[flight.start], set()
+        for number in range(SCOREBOARDS) if quick > 0 else ():
+            pending = self._pending(number, flight.start + 1)
+            if any(each.latency >= LONG_LATENCY and each.done > now for each in pending):
+                held.add(number)
+        return min(quick, _MOST_CROWDED) * _CROWDING[min(len(held), SCOREBOARDS - 1)], held
