@@ -3,10 +3,12 @@
 from collections import defaultdict
 from collections.abc import Iterator
 from functools import cached_property
+from itertools import takewhile
 from typing import NamedTuple
 
 from sass121.asm.draft import NamedRegister
 from sass121.asm.drafting import OpenFunction
+from sass121.asm.language.banks import Banks
 from sass121.asm.language.limits import MAX_NAMED_REGISTERS
 from sass121.asm.language.operands import Numbers
 from sass121.asm.language.ranges import Conflicts, Ranges
@@ -28,6 +30,7 @@ class _Policy(NamedTuple):
     conflicts: Conflicts | None  # None: each name keeps a register of its own
     borrowed: int = 0  # physical registers that names may take where they are dead
     lends_to_all: bool = False  # also to names that an instruction reads late
+    minds_banks: bool = False
 
 
 class _ExhaustedError(Exception):
@@ -123,8 +126,8 @@ class _Allocation:
         # Prefixes and warp-group instructions count on a register being no other name's.
         has_prefix = len(self._draft.unscheduled) < len(self._draft.words)
         if has_prefix or any(effects.unit.timing == "group" for effects in ranges.effects):
-            yield _Policy(within, None)
-        yield _Policy(within, self._eased)
+            yield _Policy(within, None, minds_banks=True)
+        yield _Policy(within, self._eased, minds_banks=True)
         if not ranges.is_listing:
             yield _Policy(within, ranges.conflicts)
             return
@@ -135,7 +138,7 @@ class _Allocation:
         yield _Policy(everything, ranges.conflicts, self._idle, lends_to_all=True)
 
     def _colour(self, file: str, variables: list[Variable], policy: _Policy) -> Numbers:
-        """Give each name the lowest place at which it disturbs no other, and none disturbs it."""
+        """Give each name a low place at which it disturbs no other, and none disturbs it."""
         ranges, first = self._ranges, FIRST_BIT[file]
         is_alone = policy.conflicts is None
         unavailable = ranges.mentioned if self._draft.is_kernel else ALL_REGISTERS
@@ -146,26 +149,41 @@ class _Allocation:
             ranges.overwritten.get(first + number, 0) if policy.borrowed else 0
             for number in range(size)
         ]
-        numbers = {}
+        numbers: dict[Variable, int] = {}
+        top = 0
         for variable in variables:
             may_borrow = policy.lends_to_all or variable not in self._read_late
             blocked = (unavailable & ~policy.borrowed if may_borrow else unavailable) >> first
             own, span = ranges.mask([variable.whole]), (1 << variable.width) - 1
             conflicts = policy.conflicts[variable] if policy.conflicts else 0
-            for number in places(variable, policy.numbers):
-                registers = range(number, number + variable.width)
-                if not blocked >> number & span and not any(
-                    conflicts & occupants[n] or own & disturbed[n] for n in registers
-                ):
-                    break
-            else:
+            fitting = (
+                number
+                for number in places(variable, policy.numbers)
+                if not blocked >> number & span
+                and not any(
+                    conflicts & occupants[n] or own & disturbed[n]
+                    for n in range(number, number + variable.width)
+                )
+            )
+            if (number := next(fitting, None)) is None:
                 raise _ExhaustedError(variable, policy.numbers)
+            bank = self._banks.better(variable, numbers) if policy.minds_banks else None
+            if bank is not None and bank != number % 2:
+                # The better bank is not worth raising the count by more than one register.
+                near = takewhile(max(top, number + 1).__ge__, fitting)
+                number = next((other for other in near if other % 2 == bank), number)
+            registers = range(number, number + variable.width)
+            top = max(top, registers[-1])
             numbers[variable] = number
             unavailable |= span << first + number if is_alone else 0
             for n in registers:
                 occupants[n] |= own
                 disturbed[n] |= conflicts
         return numbers
+
+    @cached_property
+    def _banks(self) -> Banks:
+        return Banks(self._ranges)
 
     @cached_property
     def _late_reads(self) -> list[tuple[int, Variable]]:

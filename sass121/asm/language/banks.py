@@ -1,0 +1,34 @@
+"""Even and odd registers lie in two banks, and two sources in one bank cost a cycle to read."""
+
+from collections import defaultdict
+from collections.abc import Mapping
+
+from sass121.asm.language.ranges import Ranges
+from sass121.asm.language.values import Part, Variable
+from sass121.flow.registers import numbers_in
+
+
+class Banks:
+    """Which registers are read together. Only a name for a single register has a choice of bank."""
+
+    def __init__(self, ranges: Ranges) -> None:
+        # For each such name, the other sources of each instruction that reads it.
+        self._beside: dict[Variable, list[tuple[list[Part], list[int]]]] = defaultdict(list)
+        for index, use in ranges.uses.items():
+            if ranges.effects[index].unit.timing != "fixed":
+                continue
+            parts = {part for part in use.reads if part.variable.file == "R" and part.width == 1}
+            physical = numbers_in(use.step.reads, "R")
+            for part in parts if len(parts) + len(physical) > 1 else ():
+                if part.variable.width == 1:
+                    self._beside[part.variable].append((list(parts - {part}), physical))
+
+    def better(self, variable: Variable, numbers: Mapping[Variable, int]) -> int | None:
+        """The bank in which a name meets the fewest of those placed so far; None for either."""
+        costs = [0, 0]
+        for parts, physical in self._beside.get(variable, ()):
+            placed = (numbers[p.variable] + p.start for p in parts if p.variable in numbers)
+            banks = [number % 2 for number in (*placed, *physical)]
+            for bank in (0, 1):
+                costs[bank] += banks.count(bank) ** 2  # three in a bank are the worst
+        return None if costs[0] == costs[1] else costs.index(min(costs))
