@@ -41,7 +41,7 @@ class Settler(NamedTuple):
             self._report_changes(draft, words)
         elif draft.unscheduled:
             keep = set(range(len(draft.words))).difference(draft.unscheduled)
-            code = code._replace(words=hazards.schedule(code, keep, self.latencies))
+            code = code._replace(words=hazards.schedule(code, keep, self.latencies, reuse=True))
         for finding in hazards.check(code, self.latencies) if self.check else ():
             index = finding.address // WORD_BYTES
             line = draft.lines[index] if index < len(draft.lines) else draft.line

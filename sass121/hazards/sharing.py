@@ -16,6 +16,7 @@ _DOUBT = 0.15
 _CROWDING = (0, 0.1, 0.5, 2, 8, 100)
 _MOST_CROWDED = 40
 _NEGLIGIBLE = 0.1  # cycles
+_HASTE = 0.2  # the least cost of being waited for sooner than is needed
 
 _start = attrgetter("start")
 
@@ -73,7 +74,7 @@ class Sharing:
             if place is not None and place != flight.awaited:
                 others = self._pending(scoreboard, place)
                 already = max((self._delay(other, place, flight) for other in others), default=0)
-                extra = max(self._delay(flight, place) - already, 0)
+                extra = max(self._delay(flight, place) - already, _HASTE if flight.awaited else 0)
                 total += extra * line.weights[line.indices[place]]
             elif place is None and flight.awaited is not None:
                 waiters[line.indices[flight.awaited]] = flight

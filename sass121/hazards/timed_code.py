@@ -26,7 +26,10 @@ class TimedCode:
         self.target = get_target(code.arch)
         tag = self.target.latencies
         if tag is None:
-            raise SassError(f"there is no timing model for {code.arch}")
+            raise SassError(
+                f"there is no timing model for {code.arch}, "
+                "so its control bits can be neither checked nor scheduled"
+            )
         if measured is not None and get_target(measured.arch).latencies != tag:
             raise SassError(f"latencies measured on {measured.arch} do not hold for {code.arch}")
         self.code = code = code.in_words()
