@@ -1,4 +1,4 @@
-"""How the time to schedule and check grows with the source, and what a library's worst kernel takes.
+"""How the time to schedule and check grows with the source, and what the largest kernels take.
 
     python bench/hazard_scaling.py [--size N] [FILE...]
 

@@ -8,7 +8,7 @@ from functools import cache
 from typing import NamedTuple
 
 from sass121.asm import assemble
-from sass121.bits import WORD_BYTES, pack_words
+from sass121.bits import WORD_BYTES, pack_words, set_bits
 from sass121.codec import get_codec
 from sass121.cubin import read_cubin
 from sass121.isa.control import STALLS_WITHOUT_YIELD, Control
@@ -75,9 +75,8 @@ def _fill(place: Place) -> list[str]:
             f"LOP3.LUT {place}, {place}, {_FRACTION:#x}, R8, 0xea, !PT",
         ]
     if place.file == "P":
-        return [
-            f"LOP3.LUT {place}, RZ, R6, {(0x10, 0x20, 0x80, 0x100, 0x200, 0x4)[place.number]:#x}, RZ, 0xc0, !PT"
-        ]
+        bit = 1 << set_bits(_FRACTION)[place.number + 2]
+        return [f"LOP3.LUT {place}, RZ, R6, {bit:#x}, RZ, 0xc0, !PT"]
     if place.file == "UR":
         return [f"UMOV {place}, {_ONE | _salt(place):#x}"]
     return ["LOP3.LUT P6, RZ, R3, 0x1, RZ, 0xc0, !PT", f"VOTEU.ANY {place}, P6"]
