@@ -88,7 +88,7 @@ def _run_paste(
 
 
 def _listing_format(first: Line) -> str | None:
-    if outline(first.text) != ((), ".listing"):
+    if outline(first.text)[:2] != ((), ".listing"):
         return None
     try:
         directive = parse_directive(first.text)

@@ -5,7 +5,6 @@ block that is not taken costs nothing, and a line may depend on what `${...}` pa
 """
 
 import re
-from collections import Counter
 from collections.abc import Collection, Iterator, Sequence
 from functools import cache, cached_property
 from typing import Any, NamedTuple
@@ -13,7 +12,7 @@ from typing import Any, NamedTuple
 from lark import Token, UnexpectedToken
 
 from sass121.errors import InstructionError, SourceError
-from sass121.syntax.parser import PASTE, parse_line, pattern, source_parser
+from sass121.syntax.parser import parse_line, pattern, source_parser
 from sass121.syntax.source import Line
 
 MAX_NESTING = 64  # of blocks, macro calls and includes together
@@ -30,6 +29,7 @@ _KINDS = {
 class Outline(NamedTuple):
     labels: tuple[str, ...]
     keyword: str | None  # a directive's name, in lower case
+    mnemonic: str | None  # or a macro's name; None if the line holds neither, or pastes it
 
 
 class Block(NamedTuple):
@@ -47,28 +47,11 @@ class Body:
         """Its own labels, and those of its conditional parts, which open no scope."""
         found: set[str] = set()
         for item in self.items:
-            labels, keyword = outline(first_line(item).text)
+            labels, keyword, _ = outline(first_line(item).text)
             found.update(labels)
             if isinstance(item, Block) and keyword == ".if":
                 found.update(label for _, body in item.branches for label in body.labels)
         return sorted(found)
-
-    @cached_property
-    def repetitions(self) -> list[int]:
-        """For the first of several equal items, their count; for the others, 0.
-
-        Lines are equal if they have the same text and no directive stands between them. They then
-        expand alike, so the first shows what all will cost.
-        """
-        keys: list[object] = []
-        stretch = 0
-        for position, item in enumerate(self.items):
-            text = first_line(item).text.strip()
-            is_directive = PASTE in text or outline(text).keyword is not None
-            stretch += is_directive
-            keys.append(position if is_directive else (stretch, text))
-        counts = Counter(keys)
-        return [counts.pop(key, 0) for key in keys]
 
 
 def first_line(item: Line | Block) -> Line:
@@ -80,7 +63,7 @@ def outline(text: str) -> Outline:
     match = head.match(text)
     assert match  # every part of the pattern is optional
     labels = tuple([name[:-1] for name in label.findall(match[1])]) if match[1] else ()
-    return Outline(labels, match[2] and match[2].lower())
+    return Outline(labels, match[2] and match[2].lower(), match[3])
 
 
 def group_blocks(lines: Sequence[Line], until: Collection[str] = ()) -> tuple[Body, Sequence[Line]]:
@@ -124,7 +107,9 @@ def _keywords(lines: Sequence[Line]) -> Iterator[tuple[int, str]]:
 @cache
 def _patterns() -> tuple[re.Pattern[str], re.Pattern[str]]:
     label = pattern("LABEL")
-    return re.compile(rf"[ \t]*+((?:{label}[ \t]*+)*+)(\.[A-Za-z_]\w*)?"), re.compile(label)
+    instruction = r"(?:\[[^\]]*\][ \t]*+)?(?:@\S+[ \t]++)?([A-Za-z_][\w.]*+)(?!\$)"
+    head = rf"[ \t]*+((?:{label}[ \t]*+)*+)(?:(\.[A-Za-z_]\w*)|{instruction})?"
+    return re.compile(head), re.compile(label)
 
 
 def _check_line(line: Line, keyword: str, depth: int) -> None:

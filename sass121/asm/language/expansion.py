@@ -3,7 +3,6 @@
 import os
 from collections.abc import Callable, Iterable, Mapping
 from functools import cache
-from itertools import repeat
 from pathlib import Path
 from typing import TYPE_CHECKING, NoReturn
 
@@ -13,6 +12,7 @@ from sass121.asm.functions import Functions
 from sass121.asm.language.declarations import REGISTER_FILES, declared_registers
 from sass121.asm.language.definitions import PRELUDE_NAME, prelude_body, target_scope
 from sass121.asm.language.expressions import DESCRIPTOR, Evaluator
+from sass121.asm.language.forecast import least_expansion
 from sass121.asm.language.instructions import evaluate, in_source_terms
 from sass121.asm.language.limits import MAX_EXPANSION
 from sass121.asm.language.scopes import Macro, Scope, is_reserved
@@ -49,7 +49,6 @@ class Expansion:
         self._line = _EMPTY
         self._call: Diagnostic | None = None
         self._depth = self._produced = self._local_labels = 0
-        self._weight = 1  # how many expansions like the present one are sure to come, with itself
         self._including: list[Path] = []
         self._read_include = cache(_read_body)
         self._descriptor_user: Origin | None = None
@@ -108,16 +107,14 @@ class Expansion:
         self._scope, self._evaluator = scope, Evaluator(scope)
 
     def _run(self, body: Body) -> None:
-        """Run a nested body. What it will produce is counted first, so that a limit comes early."""
+        """Run a nested body."""
         if self._depth == MAX_NESTING:
             self._stop(f"macros, blocks and includes nest deeper than the limit of {MAX_NESTING}")
-        weight = self._weight
         self._produce(len(body.items))
         self._depth += 1
-        for item, times in zip(body.items, body.repetitions, strict=True):
-            self._weight = weight * times
+        for item in body.items:
             self.run_item(item)
-        self._depth, self._weight = self._depth - 1, weight
+        self._depth -= 1
 
     def _run_plain(self, text: str) -> bool:
         if text[-1] == ":" and (label := self._plain.label_line(text)):
@@ -325,22 +322,19 @@ class Expansion:
             self._call = outer
 
     def _repeat(self, command: Command, body: Body) -> None:
-        count, weight = self._evaluator.integer(command.values[0]), self._weight
+        count = self._evaluator.integer(command.values[0])
         if count < 0:
             raise InstructionError(f"cannot repeat {count} times", command.values[0].start)
-        self._foresee(count)
-        try:
-            for times in (count, *repeat(0, count - 1)) if count else ():
-                self._weight = weight * times  # every turn is the same
-                self._run_local(body, {})
-        finally:
-            self._weight = weight
+        if count and not self._scope.local_depth:
+            self._foresee(count * least_expansion(self._scope, body, {}))
+        for left in reversed(range(count)):
+            before = self._produced
+            self._run_local(body, {}, is_foreseen=True)
+            self._foresee(left * (self._produced - before))  # every turn is the same
 
     def _for(self, command: Command, body: Body) -> None:
-        values: list[Value] = []
-        for value in map(self._evaluator.value, command.values):
-            values += value if isinstance(value, list | range) else [value]
-            self._foresee(len(values) * (len(body.items) + 1))
+        values = self._evaluator.items(command.values)
+        self._foresee(len(values) * (len(body.items) + 1))
         for value in values:
             self._run_local(body, {command.names[0].text: value})
 
@@ -377,8 +371,10 @@ class Expansion:
         )
         raise InstructionError(message, command.start)
 
-    def _run_local(self, body: Body, names: Mapping[str, Value]) -> None:
+    def _run_local(self, body: Body, names: Mapping[str, Value], is_foreseen: bool = False) -> None:
         """Run a body in a scope of its own."""
+        if not (is_foreseen or self._scope.local_depth):
+            self._foresee(least_expansion(self._scope, body, names))
         before = self.functions.open
         start = len(before.draft.words) if before else 0
         self._produce(1)
@@ -401,12 +397,11 @@ class Expansion:
             self._plain.define(label)
 
     def _produce(self, count: int) -> None:
-        self._produced += count * self._weight
-        if self._produced > MAX_EXPANSION:
-            self._foresee(0)
+        self._foresee(count)
+        self._produced += count
 
     def _foresee(self, count: int) -> None:
-        if self._produced + count * self._weight > MAX_EXPANSION:
+        if self._produced + count > MAX_EXPANSION:
             self._stop(f"the source expands to more than the limit of {MAX_EXPANSION} lines")
 
     def _stop(self, message: str) -> NoReturn:

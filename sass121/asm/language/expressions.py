@@ -1,11 +1,11 @@
 """The value of an expression."""
 
 import re
-from collections.abc import Callable
+from collections.abc import Callable, Iterable
 from dataclasses import replace
 
 from sass121.asm.language import arithmetic
-from sass121.asm.language.limits import MAX_OPERAND_TERMS, MAX_TEXT_LENGTH
+from sass121.asm.language.limits import MAX_EXPANSION, MAX_OPERAND_TERMS, MAX_TEXT_LENGTH
 from sass121.asm.language.scopes import Scope
 from sass121.asm.language.values import (
     REGISTER_BYTES,
@@ -61,6 +61,15 @@ class Evaluator:
             return bool(as_number(self._of(node)))
         except SassError as error:
             raise InstructionError(str(error), node.start) from None
+
+    def items(self, nodes: Iterable[Expression]) -> list[Value]:
+        """The values of a `.for`, in which a list counts as its items."""
+        values: list[Value] = []
+        for value in map(self.value, nodes):
+            values += value if isinstance(value, list | range) else [value]
+            if len(values) > MAX_EXPANSION:
+                raise SassError(f"a loop has more turns than the limit of {MAX_EXPANSION}")
+        return values
 
     def paste(self, text: str) -> str:
         """The line with the text of each `${expression}` in its place."""

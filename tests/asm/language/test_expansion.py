@@ -294,13 +294,15 @@ def test_an_error_in_a_macro_names_the_call():
         ".scope\n" * 100 + ".end\n" * 100,
         ".const a = 1 << 1000000000000",
         ".const a = " + "-" * 1000 + "1",
-        ".macro m n\n.if n\nm n - 1\nNOP\nm n - 1\n.end\n.end\nm 40",
+        ".macro m n\n.if n\nm n - 1\nNOP\nm n - 1\n.end\n.end\nm 30",
+        ".macro m n, i\n.if n > 1\nm n - 1, 2 * i\nm n - 2, i + 1\n.end\nMOV R0, i\n.end\nm 30, 0",
+        ".const n = 20\n.macro m\n.const n = n - 1\n.if n\n.for k in 0, 1\nm\n.end\n.end\n.end\nm",
         ".macro m0\nNOP\n.end\n"
         + "".join(f".macro m{n + 1}\nm{n}\nm{n}\n.end\n" for n in range(40))
         + "m40",
         ".const a0 = R0\n" + "".join(f".const a{n + 1} = a{n} + a{n}\n" for n in range(60)),
     ],
-    ids=range(11),
+    ids=range(13),
 )
 def test_limits(source):
     assert "limit of" in refusals(source)[0][2]
@@ -339,3 +341,20 @@ def test_the_target_is_that_of_the_arch_which_runs(tmp_path, source, arch):
 def test_an_arch_that_undoes_its_own_condition_is_refused():
     ((line, _, message),) = refusals(".if sm == 121\n.arch sm_90\n.end\nEXIT")
     assert line == 2 and "disagree" in message
+
+
+def test_a_recursion_that_only_looks_like_doubling_is_not_refused():
+    """The second call has the same argument, but sees another constant."""
+    source = """.macro m n
+        .if n && deep
+            m n - 1
+            .const deep = 0
+            m n - 1
+        .end
+        .if !n
+            NOP
+        .end
+        .end
+        .const deep = 1
+        m 25"""
+    assert texts(source) == ["NOP", "NOP"]
