@@ -1,0 +1,309 @@
+"""The judge against a plain one, on drawn specifications with results planted at their bounds.
+
+python fuzz/test_judge.py COUNT [FIRST] [--native]
+
+The tests take a few seeds. The script takes many, and prints each disagreement with its seed.
+`--native` compiles the judge, as a long sweep does, which takes some seconds for each.
+"""
+
+import math
+import random
+import runpy
+import sys
+from collections import Counter
+from contextlib import ExitStack
+from pathlib import Path
+from types import SimpleNamespace
+from unittest.mock import patch
+
+import numpy as np
+import pytest
+from gmpy2 import mpq
+
+from sass121.fp.lanes import lookup
+from sass121.numerics import Bound, Function, Interval, cpu, refining, search, sweep
+
+plain = SimpleNamespace(**runpy.run_path(str(Path(__file__).with_name("plain_judge.py"))))
+TYPES = {name: plain.Type(name) for name in plain.DTYPES}
+
+NUMBERS = [
+    "1",
+    "1",
+    "2",
+    "3",
+    "0.5",
+    "1.5",
+    "0.1",
+    "1.702",
+    "1000",
+    "1e30",
+    "0x1p-24",
+    "0x1.8p-70",
+    "0",
+]
+CENTRES = [
+    0,
+    0.5,
+    1,
+    2,
+    math.pi,
+    8,
+    11.09,
+    16,
+    17,
+    20,
+    41,
+    87.34,
+    88.72,
+    103.97,
+    128,
+    150,
+    400,
+    700,
+]
+LIMITS = {
+    "ulp": [0, 0.5, 0.5, 0.5, 0.75, 1, 1, 1, 1.5, 2, 3.3, 100, 2**22],
+    "relative": [2**-24, 2**-23, 2**-22.9, 2**-11, 1e-3, 0.25, 1],
+    "absolute": [2**-149, 2**-24, 2**-20.5, 1e-6, 1e-3, 1],
+}
+X = 0
+CANCELLING = [
+    lambda u: ("-", ("exp", u), "1"),
+    lambda u: ("log", ("+", "1", u)),
+    lambda u: ("log", ("+", "1", ("exp", u))),
+    lambda u: ("-", "1", ("cos", u)),
+    lambda u: ("-", u, ("sin", u)),
+    lambda u: ("*", u, ("+", "1", ("tanh", u))),
+    lambda u: ("+", "1", ("erf", u)),
+    lambda u: ("-", ("sqrt", ("+", ("*", u, u), "1")), u),
+    lambda u: ("-", ("+", u, "1e30"), "1e30"),
+    lambda u: ("/", ("-", ("exp", u), "1"), u),
+    lambda u: ("/", ("exp", u), ("+", "1", ("exp", u))),
+    lambda u: ("log", ("cosh", u)),
+    lambda u: ("*", ("exp", ("*", u, u)), ("erfc", u)),
+]
+
+
+def draw_tree(draw, depth, operands):
+    def inner():
+        return draw_tree(draw, depth - 1, operands)
+
+    def other():
+        return draw.choice(NUMBERS) if draw.random() < 0.5 else inner()
+
+    choice = draw.random()
+    if depth == 0 or choice < 0.1:
+        return draw.randrange(operands)
+    if choice < 0.45:
+        return draw.choice(list(plain.UNARY)), inner()
+    if choice < 0.6:
+        return draw.choice(CANCELLING)(inner())
+    if choice < 0.95:
+        names = plain.ARITHMETIC if choice < 0.83 else plain.BINARY
+        return draw.choice(list(names)), *draw.sample([inner(), other()], 2)
+    return draw.choice(list(plain.RELATIONS)), inner(), other(), inner(), other()
+
+
+def text_of(tree):
+    if not isinstance(tree, tuple):
+        return tree if isinstance(tree, str) else ("x", "x2")[tree]
+    name, parts = tree[0], [text_of(part) for part in tree[1:]]
+    if name in plain.RELATIONS:
+        return "({} {name} {} ? {} : {})".format(*parts, name=name)
+    return (
+        f"({f' {name} '.join(parts)})"
+        if name in plain.ARITHMETIC
+        else f"{name}({', '.join(parts)})"
+    )
+
+
+def draw_run(draw, kind, length, is_finite):
+    """Consecutive bits of one sign."""
+    sign, choice = 1 << kind.width - 1, draw.random()
+    ends = [float(kind.normal), float(kind.largest)]
+    if choice < 0.4:
+        centre = kind.bits(draw.choice(CENTRES + ends * 2))
+    elif choice < 0.8:
+        centre = kind.bits(2.0 ** draw.uniform(*draw.choice([(-4, 4), (-40, 10)])))
+    else:
+        centre = draw.randrange(sign)
+    stop = kind.bits(ends[1]) + 1 if is_finite else sign
+    start = max(min(centre % sign - draw.randrange(length), stop - length), is_finite)
+    start += sign * draw.randrange(2)
+    return range(start, start + length)
+
+
+def candidates(kind, exact, bounds):
+    """Results on both sides of each bound, the nearest ones, and special values."""
+    values = [0.0, -0.0, math.inf, -math.inf, math.nan, float(kind.largest), -float(kind.largest)]
+    near = []
+    if abs(exact) < kind.largest:
+        size = abs(mpq(exact))
+        units = {"ulp": kind.ulp(size), "relative": max(size, kind.normal), "absolute": 1}
+        reaches = [
+            mpq(limit) * units[metric] * side for limit, metric in bounds for side in (1, -1)
+        ]
+        targets = [mpq(exact) + reach for reach in (0, *reaches)]
+        centres = [kind.bits(float(target)) for target in targets if abs(target) < kind.largest]
+        near = [(bits + step) % (1 << kind.width) for bits in centres for step in (-1, 0, 1)]
+    return list(dict.fromkeys(near)), [kind.bits(value) for value in values]
+
+
+class Case:
+    """A specification, a run of inputs, and planted results with their plain verdicts."""
+
+    def __init__(self, draw):
+        name = draw.choice(["f32"] * 7 + ["f16", "f16", "bf16", "bf16", "f64", "e4m3", "e5m2"])
+        self.kind = kind = TYPES[name]
+        result = TYPES[draw.choice(list(TYPES))] if draw.random() < 0.1 else kind
+        count = 1 + (draw.random() < 0.2)
+        self.is_searched = kind.width * count > 32 or result.width > 32
+        tree = draw_tree(draw, draw.choice([1, 1, 2, 2, 3]), count)
+        # A long run with a small budget takes the second stage and its polynomials.
+        self.is_long = name == "f32" and not self.is_searched and draw.random() < 0.05
+        tree = draw.choice(CANCELLING)(X) if self.is_long and draw.random() < 0.7 else tree
+        length = 300 if self.is_long else draw.randint(1, 4 if self.is_searched else 12)
+        self.run = draw_run(draw, kind, length, self.is_searched)
+        self.second = [draw_run(draw, kind, 1, self.is_searched)[0]][: count - 1]
+        metrics = [
+            draw.choice(["ulp", "ulp", "relative", "absolute"])
+            for _ in range(draw.choice([1, 1, 2]))
+        ]
+        bounds = [(draw.choice(LIMITS[metric]), metric) for metric in metrics]
+        rules = plain.Rules(kind, result, bounds, draw.random() < 0.25)
+        self.operands = [[kind.value(b) for b in (bits, *self.second)] for bits in self.run]
+        exacts = [[plain.exact_value(tree, x) for x in rules.readings(xs)] for xs in self.operands]
+        if draw.random() < 0.2:
+            self.sharpen(draw, rules, draw.choice(exacts)[0])
+        faulty = draw.randrange(length) if draw.random() < 0.5 else None
+        planted = [
+            self.plant(draw, rules, *each, n == faulty)
+            for n, each in enumerate(zip(self.operands, exacts, strict=True))
+        ]
+        self.outputs, self.verdicts = zip(*planted, strict=True)
+        self.function = Function(
+            "planted",
+            "",
+            text_of(tree),
+            tuple(Bound(*bound) for bound in bounds),
+            rules.flushes,
+            ignores_specials=draw.random() < 0.15,
+            type=name,
+            result_type=result.name,
+            operands=count,
+            domain=Interval(*sorted((self.operands[0][0], self.operands[-1][0])))
+            if self.is_searched
+            else None,
+            domain2=Interval(*[self.operands[0][1]] * 2)
+            if self.is_searched and self.second
+            else None,
+        )
+
+    @staticmethod
+    def sharpen(draw, rules, exact):
+        """Moves the first bound to within a float64's last place of some result's error."""
+        kind, (_, metric) = rules.result, rules.bounds[0]
+        if kind.normal < abs(exact) < kind.largest / 2:
+            y = kind.value(kind.bits(float(exact)) + draw.choice([-1, 0, 1]))
+            unit = {"ulp": kind.ulp(abs(exact)), "relative": abs(exact), "absolute": 1}[metric]
+            rules.bounds[0] = float(abs(mpq(y) - exact) / unit), metric
+
+    @staticmethod
+    def plant(draw, rules, operands, exacts, is_faulty):
+        kind = rules.result
+        near, special = candidates(kind, draw.choice(exacts), rules.bounds)
+        draw.shuffle(near), draw.shuffle(special)
+        for bits in special + near if draw.random() < 0.2 else near + special:
+            verdict = rules.judge(operands, exacts, kind.value(bits))
+            if verdict.fails == is_faulty:
+                break
+        return bits, verdict
+
+    def __call__(self, x, *_):
+        """As the code under test."""
+        table = np.array(self.outputs, f"u{max(TYPES[self.function.result_type].width // 8, 4)}")
+        return lookup(table, x - self.run.start), x == x
+
+    arch, hash = "sm_121", "planted"
+
+    def passes(self):
+        def binds(operands, verdict):
+            is_ordinary = all(0 < abs(x) < math.inf for x in operands)
+            is_excused = self.function.ignores_specials and not (
+                verdict.is_nan_for_number and is_ordinary
+            )
+            return any(verdict.over) or (verdict.is_wrong and not is_excused)
+
+        return not any(map(binds, self.operands, self.verdicts))
+
+    def sweep(self, is_native):
+        start = self.run.start + sum(bits << self.kind.width for bits in self.second)
+        options = {"inputs": range(start, start + len(self.run))}
+        options |= {"budget": len(self.run) + 20} if self.is_long else {}
+        with ExitStack() as stack:
+            stack.enter_context(patch.object(cpu, "lift_code", lambda *_: self))
+            for module in (cpu, refining, search) if is_native else ():
+                stack.enter_context(patch.object(module, "FEW", 0))
+            return sweep(self.function, "cpu", **({"draws": 100} if self.is_searched else options))
+
+
+def draw_case(seed):
+    draw = random.Random(seed)
+    while True:
+        try:
+            case = Case(draw)
+        except plain.Abstain:
+            continue
+        if "x" in case.function.reference.replace("0x", "").replace("exp", "").replace("max", ""):
+            return case
+
+
+def outcome(seed, is_native=False):
+    case = draw_case(seed)
+    accuracy, verdicts = case.sweep(is_native).accuracy, case.verdicts
+    if accuracy.undecided.count:
+        return "false failure" if accuracy.has_fault and case.passes() else "undecided"
+    if accuracy.passed != case.passes():
+        return "false pass" if accuracy.passed else "false failure"
+    largest = accuracy.worst["ulp"].error if "ulp" in accuracy.worst else 0
+    ours = [min(largest, 2**999)]
+    theirs = [
+        pytest.approx(min(max(each.ulps for each in verdicts), 2**999), rel=2**-26, abs=2**-18)
+    ]
+    if not case.is_searched:
+        ours += [sum(kind.wrong.count for kind in accuracy.kinds.values()), accuracy.misrounded]
+        ours += [check.over.count for check in accuracy.checks]
+        flags = ((each.is_wrong, each.is_misrounded, *each.over) for each in verdicts)
+        theirs += map(sum, zip(*flags, strict=True))
+    if ours != theirs and not accuracy.caveats:
+        return "wrong figures"
+    return "right pass" if accuracy.passed else "right failure"
+
+
+@pytest.mark.parametrize("first", range(0, 60, 20))
+def test_judge_agrees_with_the_plain_one(first):
+    outcomes = {seed: outcome(seed) for seed in range(first, first + 20)}
+    assert {seed: found for seed, found in outcomes.items() if "right" not in found} == {}
+    assert {"right pass", "right failure"} == set(outcomes.values())
+
+
+def main(count, first=0, is_native=False):
+    counts = Counter()
+    for seed in range(int(first), int(first) + int(count)):
+        try:
+            found = outcome(seed, is_native)
+        except Exception as error:
+            found = f"crash: {error!r}"
+        counts[found] += 1
+        if "right" not in found:
+            case = draw_case(seed)
+            print(
+                f"{seed}: {found}: {case.function.specification} at {case.operands[0]}", flush=True
+            )
+    print(dict(counts))
+    return counts.keys() - {"right pass", "right failure", "undecided"}
+
+
+if __name__ == "__main__":
+    numbers = [word for word in sys.argv[1:] if word != "--native"]
+    sys.exit(bool(main(*numbers, is_native="--native" in sys.argv)))
