@@ -3,7 +3,8 @@
     python bench/listings.py [FILE]
 
 FILE is a cubin, or a library from which the first cubin of 250,000 to 400,000 instructions is
-taken. The default is cuBLAS (`pip install nvidia-cublas`). The ratios are of wall times.
+taken. The default is cuBLAS (`pip install nvidia-cublas`). All runs on one core, and the ratios are
+of CPU times.
 """
 
 import argparse
@@ -54,7 +55,9 @@ def costs(*commands: Command, runs: int) -> list[Cost]:
         return Cost(*map(float, output.split()))
 
     rounds = [[once(command) for command in commands] for _ in range(runs)]
-    return [min(column) for column in zip(*rounds, strict=True)]
+    return [
+        min(column, key=lambda cost: cost.processor_seconds) for column in zip(*rounds, strict=True)
+    ]
 
 
 def instructions(cubin: Cubin) -> int:
@@ -86,20 +89,24 @@ def tenfold(cubin: Cubin) -> bytes:
 
 
 def report(name: str, found: Cost, theirs: Cost, goal: float) -> None:
-    print(f"{name:14} {found}  {found.seconds / theirs.seconds:.2f} of that time (goal {goal:.2f})")
+    ratio = found.processor_seconds / theirs.processor_seconds
+    print(f"{name:14} {found}  {ratio:.2f} of that time (goal {goal:.2f})")
 
 
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("file", nargs="?", type=Path)
-    cubin = pick(parser.parse_args().file or find_library("cublas"))
+    parser.add_argument("--runs", type=int, default=6)
+    arguments = parser.parse_args()
+    os.sched_setaffinity(0, [max(os.sched_getaffinity(0))])
+    cubin = pick(arguments.file or find_library("cublas"))
     nvdisasm = find_program("nvdisasm")
     with TemporaryDirectory() as name:
         folder = Path(name)
         # An installed package has its bytecode, which a checkout may lack.
         os.environ.update(PYTHONDONTWRITEBYTECODE="", PYTHONPYCACHEPREFIX=name)
         *ours, theirs = round_trip(
-            cubin.data, folder, (nvdisasm, "-c", folder / "in.cubin"), runs=6
+            cubin.data, folder, (nvdisasm, "-c", folder / "in.cubin"), runs=arguments.runs
         )
         print(f"{instructions(cubin):,} instructions for {cubin.target.name}")
         print(f"nvdisasm -c    {theirs}")
@@ -114,7 +121,8 @@ def main() -> None:
 
         large = round_trip(tenfold(cubin), folder, runs=1)
         for command, small, found in zip(("disasm", "asm"), ours, large, strict=True):
-            time, memory = found.seconds / small.seconds, found.megabytes / small.megabytes
+            time = found.processor_seconds / small.processor_seconds
+            memory = found.megabytes / small.megabytes
             print(f"{command + ', x10':14} {found}  time x{time:.1f}, memory x{memory:.1f}")
 
 

@@ -54,6 +54,15 @@ class PlainLines:
                 self._vocabulary.clear()
             self._defined.add(word)
 
+    def settle(self, text: str) -> int | None:
+        """The word of a line as `disasm` writes it, if the codec has met its shape."""
+        if self._defined or text[:5] != "    [" or text[-1] != ";" or "`" in text:
+            return None
+        cut = text.find("]") + 1
+        if word := self._codec.word_by_template(text[4:cut], text[cut:]):
+            self.settled[text] = word
+        return word
+
     def read(self, text: str) -> Plain | None:
         if text in self._others:
             return self._others[text]
@@ -64,33 +73,34 @@ class PlainLines:
             if not self._defined.isdisjoint(words):
                 return None
             self._vocabulary.update(words)
-        plain = self._read(text.strip(" \t"))
+        plain = self._read(text.strip(" \t"), len(text) - len(text.lstrip(" \t")))
         if plain and plain.has_control and plain.target is None and plain.mark is None:
             self.settled[text] = plain.word
             return plain
-        if plain and plain.offset:
-            plain = plain._replace(offset=plain.offset + len(text) - len(text.lstrip(" \t")))
         self._others[text] = plain
         return plain
 
-    def _read(self, text: str) -> Plain | None:
+    def _read(self, text: str, indent: int) -> Plain | None:
         if len(text) > MAX_INSTRUCTION_LENGTH or not text.isascii():
             return None
         if text[-1] != ";" and ";" in text:
             marked = self._marked(text)
-            plain = marked and self._read(marked[1])
-            return plain._replace(mark=marked[2]) if marked and plain else None
+            plain = marked and self.read(" " * indent + marked[1])
+            return Plain(*plain[:4], marked[2], plain.offset) if marked and plain else None
         if text[0] == "." and text[:5] != ".raw ":
             return None
         if "`" in text:
             found = self._referring(text)
             plain = found and self._with_label(found[1], found[3])
-            return plain._replace(target=found[2], offset=found.end(1)) if found and plain else None
+            if not (found and plain):
+                return None
+            word, has_control, _, is_relative, _, _ = plain
+            return Plain(word, has_control, found[2], is_relative, None, indent + found.end(1))
         before, _, last = text.removesuffix(";").rstrip().rpartition(" ")
         if before and self._is_bare_label(last):
             plain = self._with_label(f"{before} ", "")
             if plain and plain.is_relative:
-                return plain._replace(target=last, offset=len(before) + 1)
+                return plain._replace(target=last, offset=indent + len(before) + 1)
         try:
             word = self._codec.word_of(text)
         except InstructionError:

@@ -60,6 +60,8 @@ class _Commands(click.Group):
     def __call__(self, *arguments: Any, **options: Any) -> Any:
         # A short run would spend much of its time looking for cycles among modules and tables.
         gc.set_threshold(100_000)
+        if sys.argv[1:2] in (["asm"], ["disasm"]):  # they keep nearly all that they make
+            gc.disable()
         atexit.register(gc.freeze)
         guard_streams()
         return super().__call__(*arguments, **options)

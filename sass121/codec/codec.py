@@ -70,15 +70,21 @@ class Codec:
     ) -> int:
         """As `encode`, but a refusal is cheap: it has neither advice nor the right offset."""
         cut = text.find("]") + 1 if text.startswith("[") else 0
-        if known := self._templates.encode(text[cut:]):
-            word, form = known
-            key = (text[:cut], form.traits, word & REUSE_MASK > 0)
-            bits = self._control_bits.get(key) or self._learn_prefix(key, form)
-            if bits is not None:
-                return word | bits
+        if word := self.word_by_template(text[:cut], text[cut:]):
+            return word
         if raw := _RAW.fullmatch(text):
             return parse_word(raw[1])
         return self._encode(parse_instruction(text), text, cut, address, checked, symbols)
+
+    def word_by_template(self, prefix: str, rest: str) -> int | None:
+        """The word, if the text differs from an earlier one only in numbers. It has no target."""
+        if known := self._templates.encode(rest):
+            word, form = known
+            key = (prefix, form.traits, word & REUSE_MASK > 0)
+            bits = self._control_bits.get(key) or self._learn_prefix(key, form)
+            if bits is not None:
+                return word | bits
+        return None
 
     def encode_syntax(
         self,
@@ -226,9 +232,10 @@ class Codec:
         in digits, are encoded alike. So if one has no such bits, neither has the other.
         """
         shape = (layout, text.encode().translate(None, _DIGITS))
-        for closed_bits, values in self._lossless.get(shape, {}).items():
-            if word & closed_bits in values:
-                return ""
+        if families := self._lossless.get(shape):
+            for closed_bits in families:
+                if word & closed_bits in families[closed_bits]:
+                    return ""
         syntax = parse_instruction(text)
         again, _ = self.encoder.encode(syntax.head, syntax.operands, address, None)
         lost = (word ^ again) & ~CONTROL_MASK
@@ -269,13 +276,17 @@ class Codec:
 
     def target_of(self, word: int, address: int) -> int | None:
         """The address that a relative operand points to; None if there is none or no decoding."""
-        if not self._decoder.may_have_target(word):
+        if not self._decoder.target_bits(word):
             return None
         try:
             target = self._decoder.read(word, address)[0].target
         except InstructionError:
             return None
         return target.value(word, address) if isinstance(target, Number) else None
+
+    def target_bits(self, word: int) -> int:
+        """The bits that hold a relative target in some form of the word's opcode."""
+        return self._decoder.target_bits(word)
 
     def retarget(self, word: int, address: int, target: int) -> int:
         number = self._decoder.read(word, address)[0].target

@@ -1,5 +1,8 @@
 """Words to their form, their text and their operands."""
 
+from functools import reduce
+from operator import or_
+
 from sass121.bits import WORD_BITS, format_word
 from sass121.codec.instruction import Operand, OperandKind, Register, RegisterFile
 from sass121.codec.rules import control_fault, has_legal_reuse
@@ -16,7 +19,6 @@ from sass121.isa.model import (
     Term,
     dotted,
     guard_piece,
-    join_text,
     operand_piece,
 )
 from sass121.isa.table import Table
@@ -99,7 +101,7 @@ class Layout:
             if text is None and (text := piece.show(word, address)) is None:
                 return None
             operands += text
-        return join_text(head, operands)
+        return (head + operands.removeprefix(",")).rstrip()
 
     def with_alias(self, text: str, word: int) -> str:
         for alias in self.aliases:
@@ -122,7 +124,7 @@ class Decoder:
         self._table = table
         self._pieces: dict[Term, _Piece] = {}
         self._layouts: dict[int, list[Layout]] = {}
-        self._has_target: dict[int, bool] = {}
+        self._target_bits: dict[int, int] = {}
 
     def layouts(self, word: int) -> list[Layout]:
         """All that have the word's opcode."""
@@ -132,17 +134,18 @@ class Decoder:
             self._layouts[key] = [Layout(form, self._table, self._pieces) for form in forms]
         return self._layouts[key]
 
-    def may_have_target(self, word: int) -> bool:
+    def target_bits(self, word: int) -> int:
         key = word & _OPCODE_MASK
-        if key not in self._has_target:
-            self._has_target[key] = any(layout.target for layout in self.layouts(word))
-        return self._has_target[key]
+        if key not in self._target_bits:
+            fields = (each.target for each in self.layouts(word) if isinstance(each.target, Number))
+            self._target_bits[key] = reduce(or_, (number.field.mask for number in fields), 0)
+        return self._target_bits[key]
 
     def read(self, word: int, address: int = 0) -> tuple[Layout, str]:
         """A word's layout and nvdisasm's text for it."""
         if word >> WORD_BITS:
             raise InstructionError(f"{word:#x} is not a word of {WORD_BITS} bits")
-        shown = visible(word)
+        shown = word if word & NO_YIELD_BIT else word & ~REUSE_MASK  # `visible`, without a call
         for layout in self._layouts.get(word & _OPCODE_MASK) or self.layouts(word):
             form = layout.form
             if word & form.fixed_mask == form.fixed_bits and (text := layout.show(shown, address)):

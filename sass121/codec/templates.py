@@ -7,6 +7,8 @@ and every refusal, is left to the encoder.
 
 import re
 from collections.abc import Iterator
+from itertools import islice
+from operator import getitem
 from typing import NamedTuple
 
 from sass121.codec.encoder import Encoder
@@ -18,6 +20,7 @@ from sass121.syntax.instruction import parse_term
 from sass121.syntax.tree import InstructionSyntax, OperandSyntax
 
 _MAX_REMEMBERED = 1 << 16
+_LONGEST_NUMBER = 16  # hex digits
 _NUMBERED_FILES = ("R", "UR", "P", "UP")
 # The digits of R7, UR7, P7, UP7 or 0x7, after the letter that tells them apart.
 _DIGITS = re.compile(r"([RPx])(?:(?<=0x)|(?<![\w.][RP])|(?<=[^\w.]U[RP]))([0-9a-f]+)\b")
@@ -34,7 +37,7 @@ class _Blank(dict[str, int]):
 
     def __missing__(self, digits: str) -> int:
         try:
-            syntax = parse_term(self.prefix + digits)
+            syntax = _syntax_of(self.prefix, digits)
             bits = place_term(Term(self.term.core), syntax, self.context).bits
         except InstructionError:
             raise KeyError(digits) from None
@@ -48,10 +51,33 @@ class _Blank(dict[str, int]):
         return bits
 
 
+class _Shapes(dict[str, str]):
+    """Each token, which is what stands between two spaces, with its blanks' digits taken out."""
+
+    def __missing__(self, token: str) -> str:
+        shape = _DIGITS.sub(_without_digits, f" {token}")
+        if len(self) < _MAX_REMEMBERED:
+            self[token] = shape
+        return shape
+
+
+class _TokenBits(dict[str, int]):
+    """The bits for each token in one place, which are those of its blanks."""
+
+    def __init__(self, blanks: tuple[_Blank, ...]) -> None:
+        self.blanks = blanks
+
+    def __missing__(self, token: str) -> int:
+        bits = sum(map(getitem, self.blanks, _numbers(token))) if self.blanks else 0
+        if len(self) < _MAX_REMEMBERED:
+            self[token] = bits
+        return bits
+
+
 class _Template(NamedTuple):
     word: int  # with its blanks clear
     form: Form
-    blanks: tuple[_Blank, ...]
+    tokens: tuple[_TokenBits, ...]
     alias: str | None
     open_bits: int  # those of its blanks
 
@@ -63,29 +89,32 @@ class Templates:
         self._encoder = encoder
         self._templates: dict[tuple[str, ...], _Template | None] = {}
         self._blanks: dict[tuple[Term, Context, str, int, int], _Blank] = {}
+        self._tokens: dict[tuple[int, ...], _TokenBits] = {}  # by the identities of their blanks
+        self._shape_of = _Shapes().__getitem__
 
     def encode(self, text: str) -> tuple[int, Form] | None:
-        key, numbers = _split(text)
-        template = self._templates.get(key)
+        tokens = text.split(" ")
+        template = self._templates.get(tuple(map(self._shape_of, tokens)))
         if template is None:
             return None
-        word, form, blanks, alias, _ = template
+        word, form, bits, alias, _ = template
         try:
-            word += sum(map(_Blank.__getitem__, blanks, numbers))
+            word = sum(map(getitem, bits, tokens), word)
         except KeyError:
             return None
         return None if alias and alias != self._encoder.alias_of(word) else (word, form)
 
     def learn(self, text: str, syntax: InstructionSyntax, word: int) -> int | None:
         """`word` is the encoder's. Gives the bits of the text's blanks, if it has a template."""
-        key, numbers = _split(text)
+        tokens = text.split(" ")
+        key = tuple(map(self._shape_of, tokens))
         if key not in self._templates and len(self._templates) < _MAX_REMEMBERED:
-            self._templates[key] = self._template(syntax, word, numbers)
+            self._templates[key] = self._template(syntax, word, tokens)
         template = self._templates.get(key)
         return None if template is None else template.open_bits
 
     def _template(
-        self, syntax: InstructionSyntax, word: int, numbers: list[str]
+        self, syntax: InstructionSyntax, word: int, tokens: list[str]
     ) -> _Template | None:
         settled = self._encoder.settled_form(syntax.head, syntax.operands)
         if settled is None:
@@ -111,21 +140,33 @@ class Templates:
                 )
                 blanks.append(self._blanks.get(key) or self._blanks.setdefault(key, _Blank(*key)))
                 open_bits |= number.field.mask
+        numbers = [digits for token in tokens for digits in _numbers(token)]
         spelled = [written.text.lower() for _, written, _ in leaves if _prefix(written)]
         if len(numbers) != len(blanks) or not _are_apart(form, open_bits):
             return None
         if spelled != [b.prefix.lower() + n for b, n in zip(blanks, numbers, strict=True)]:
             return None
         alias = self._encoder.written_alias(syntax.head)
-        return _Template(word & ~open_bits, form, tuple(blanks), alias, open_bits)
+        remaining = iter(blanks)
+        groups = (tuple(islice(remaining, len(_numbers(token)))) for token in tokens)
+        bits = [self._tokens.setdefault(tuple(map(id, own)), _TokenBits(own)) for own in groups]
+        return _Template(word & ~open_bits, form, tuple(bits), alias, open_bits)
 
 
-def _split(text: str) -> tuple[tuple[str, ...], list[str]]:
-    """What stands around the blanks, and the digits in them."""
-    parts = _DIGITS.split(text)
-    numbers = parts[2::3]
-    del parts[2::3]
-    return tuple(parts), numbers
+def _without_digits(match: re.Match[str]) -> str:
+    return f"{match[1]} "  # no token holds a space, so no other text has this shape
+
+
+def _numbers(token: str) -> list[str]:
+    """The digits in a token's blanks."""
+    return _DIGITS.split(f" {token}")[2::3]
+
+
+def _syntax_of(prefix: str, digits: str) -> OperandSyntax:
+    """Code has thousands of distinct offsets, and the parser is slow."""
+    if prefix in ("0x", "-0x") and len(digits) <= _LONGEST_NUMBER:
+        return OperandSyntax("integer", f"{prefix}{digits}".upper(), int(prefix + digits, 16))
+    return parse_term(prefix + digits)
 
 
 def _leaves(

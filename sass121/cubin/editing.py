@@ -1,5 +1,6 @@
 """Changes to a cubin's resources and sections. `write_elf` then lays the file out again."""
 
+from bisect import bisect_left
 from dataclasses import replace
 
 from sass121.cubin import elf
@@ -32,7 +33,31 @@ def strip_mercury(file: Elf) -> None:
     kept = [section for section in file.sections if not section.is_mercury]
     if any(section.is_mercury for section in file.sections[: len(kept)]):
         raise SassError("the Mercury sections cannot be removed: other sections follow them")
+    removed = {section.name_offset for section in file.sections[len(kept) :]}
     file.sections[:] = kept
+    _drop_names(file, removed)
+
+
+def _drop_names(file: Elf, offsets: set[int]) -> None:
+    """Take the strings at these offsets out of the sections' names, unless others may use them."""
+    number = file.header.names_section
+    if any(section.type == elf.SYMTAB and section.link == number for section in file.sections):
+        return
+    table = file.section(number)
+    used = sorted({section.name_offset for section in file.sections})
+    strings, shifts, start, dropped = [], {}, 0, 0
+    for string in table.data.split(b"\0"):
+        end = start + len(string) + 1
+        inside = used[bisect_left(used, start) : bisect_left(used, end)]
+        if start in offsets and not inside:
+            dropped += end - start
+        else:
+            strings.append(string)
+            shifts |= dict.fromkeys(inside, dropped)
+        start = end
+    table.data = b"\0".join(strings)
+    for section in file.sections:
+        section.name_offset -= shifts.get(section.name_offset, 0)
 
 
 def set_counts_in_header(code: Section, function: Function) -> None:

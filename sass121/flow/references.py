@@ -35,9 +35,12 @@ class _Use(Enum):
 
 
 def may_hold_address(word: int, codec: Codec) -> bool:
-    if may_transfer(word):
-        return _distance(word, codec) is not None or _is_intricate(plain(word), codec)
-    return codec.target_of(word, 0) is not None
+    """Whether `find_references` must look at the word."""
+    if not (may_transfer(word) or codec.target_bits(word)):
+        return False
+    return _distance(word, codec) is not None or (
+        may_transfer(word) and _is_intricate(plain(word), codec)
+    )
 
 
 def counts_from_next_word(word: int, codec: Codec) -> bool:
@@ -95,7 +98,10 @@ class _Finder:
     def classify(self, index: int) -> None:
         word = self.words[index]
         distance = _distance(word, self.codec)
-        if distance is None or _is_intricate(plain(word), self.codec):
+        # Branches that differ only in their targets share one answer.
+        if distance is None or _is_intricate(
+            plain(word) & ~self.codec.target_bits(word), self.codec
+        ):
             self._classify_flow(index)
         else:
             self._add_target(index, index * WORD_BYTES + distance)

@@ -272,6 +272,7 @@ class Alias(NamedTuple):
     ]  # bits, values, whether among them
 
     def applies(self, word: int) -> bool:
-        return OPCODE_FIELD.extract(word) in self.opcodes and all(
-            (field.extract(word) in values) == wanted for field, values, wanted in self.conditions
-        )
+        for field, values, wanted in reversed(self.conditions):  # the last is the rarest
+            if (field.extract(word) in values) != wanted:
+                return False
+        return OPCODE_FIELD.extract(word) in self.opcodes

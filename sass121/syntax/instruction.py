@@ -150,6 +150,11 @@ def read_control(token: Token) -> Control:
 
 
 @cache
+def _control_pattern() -> re.Pattern[str]:
+    return re.compile(_parser().get_terminal("CONTROL").pattern.to_regexp())
+
+
+@cache
 def _parser() -> Lark:
     return load_parser(
         "instruction.lark", ["instruction", "control", "head", "operand"], _Builder()
@@ -207,6 +212,8 @@ def parse_whole(text: str) -> InstructionSyntax:
 
 @lru_cache(maxsize=1 << 14)
 def _parse_control(text: str) -> Control:
+    if _control_pattern().fullmatch(text):  # one token, for which the parser is not worth starting
+        return read_control(Token("CONTROL", text))
     control: Control = _parse(text, "control")
     return control
 

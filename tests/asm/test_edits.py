@@ -217,7 +217,9 @@ def test_edited_code_loses_its_mercury_copy(cli):
     )
     assert "Mercury" in kept.stderr and read_cubin(kept.stdout_bytes).has_mercury
     assert not stripped.stderr
-    assert not [s for s in elf(stripped.stdout_bytes).iter_sections() if "merc" in s.name]
+    names = [[s.name for s in elf(r.stdout_bytes).iter_sections()] for r in (kept, stripped)]
+    assert [name for name in names[0] if "merc" not in name] == names[1]
+    assert b"merc" not in stripped.stdout_bytes
     assert "BRX" in samples.run_on("cuobjdump", stripped.stdout_bytes, "-sass")
 
 

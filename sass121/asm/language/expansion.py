@@ -70,9 +70,13 @@ class Expansion:
         self._given.add(name)
 
     def run(self, body: Body) -> None:
-        settled, functions = self._plain.settled, self.functions
+        settled, settle, functions = self._plain.settled, self._plain.settle, self.functions
         for item in body.items:
-            if type(item) is Line and (word := settled.get(item.text)) and functions.open:
+            if (
+                type(item) is Line
+                and (word := settled.get(item.text) or settle(item.text))
+                and functions.open
+            ):
                 draft = functions.open.draft
                 draft.words.append(word)
                 draft.lines.append(item)
