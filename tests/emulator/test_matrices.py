@@ -20,6 +20,8 @@ TYPES = {
     "e3m2": ml_dtypes.float6_e3m2fn,
     "e2m3": ml_dtypes.float6_e2m3fn,
     "e2m1": ml_dtypes.float4_e2m1fn,
+    "s8": np.int8,
+    "u8": np.uint8,
     "ue8m0": ml_dtypes.float8_e8m0fnu,
     "ue4m3": ml_dtypes.float8_e4m3fn,
 }
@@ -129,6 +131,16 @@ def test_products_have_the_manuals_layout_with_each_selector(kind, types, scales
         selectors = (n & 4 - scales, n % 2, 3 - n & 4 - scales, (n + 1) % 4)
         expected = by_the_manual(words, types, width, depth, is_sparse, scales, selectors)
         assert results(body, words, selectors).view(np.float32).tolist() == expected
+
+
+def test_a_sparse_product_of_bytes_has_the_manuals_layout():
+    words = RANDOM.integers(0, 2**32, (32, 16), np.uint32)
+    patterns = RANDOM.choice([0x4, 0x8, 0xC, 0x9, 0xD, 0xE], (32, 8))
+    words[:, 8:12], words[:, 12] = 0, (patterns << np.arange(0, 32, 4)).sum(axis=1)
+    d, a, b = registers("d", 0, 4), registers("r", 0, 4), registers("r", 4, 4)
+    body = "mma.sp::ordered_metadata.sync.aligned.m16n8k64.row.col.s32.s8.u8.s32"
+    found = results(f"{body} {d}, {a}, {b}, {d}, r8, 0", words).view(np.int32)
+    assert found.tolist() == by_the_manual(words, ("s8", "u8"), 8, 64, True, 0, (0, 0, 0, 0))
 
 
 def test_the_probe_kernels_and_the_emulator_agree_on_every_form():
