@@ -85,6 +85,11 @@ class _Table:
             self._files.append(posixpath.join(folder_name, name.decode("latin-1")))
         self._start_sequence()
 
+    def _start_sequence(self) -> None:
+        self._section, self._address, self._file, self._line = 0, 0, 1, 1
+        self._caller: SourceLine | None = None
+        self._rows: list[SourceLine] = []
+
     def read(self) -> None:
         cursor = self._cursor
         while cursor.position < self._end:
@@ -122,11 +127,6 @@ class _Table:
         elif opcode == _INLINED_CALL:
             row = body.leb()  # of the call, counted from 1 in this sequence
             self._caller = self._rows[row - 1] if 0 < row <= len(self._rows) else None
-
-    def _start_sequence(self) -> None:
-        self._section, self._address, self._file, self._line = 0, 0, 1, 1
-        self._caller: SourceLine | None = None
-        self._rows: list[SourceLine] = []
 
     def _add_row(self) -> None:
         file = self._files[self._file if self._file < len(self._files) else 0]

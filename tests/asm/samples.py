@@ -95,3 +95,17 @@ def differences(before, after):
         for old, new in zip(before, after, strict=True)
         if old[0] != new[0] or (old[1] != new[1] and (old[2] is None or old[2] != new[2]))
     ]
+
+
+def overwrite_free_registers(listing, random, count=3):
+    """Above each line of a listing with `--live`, spoil some registers that it calls free."""
+    writers = {"R": "MOV R{}, 0x7badbad0", "P": "ISETP.EQ.AND P{}, PT, RZ, RZ, PT"}
+    writers["UR"] = "UMOV UR{}, 0x7badbad0"
+
+    def spoil(line):
+        runs = re.findall(r"\b(U?R|P)(\d+)(?:-(\d+))?", line[0].partition("; free ")[2])
+        free = [(file, n) for file, a, b in runs for n in range(int(a), int(b or a) + 1) if n < 40]
+        chosen = random.sample(free, min(count, len(free)))
+        return "\n".join([*(writers[file].format(n) for file, n in chosen), line[0]])
+
+    return INSTRUCTION.sub(spoil, listing)

@@ -4,12 +4,14 @@ import json
 import re
 from random import Random
 
+import numpy as np
 import pytest
 
 from sass121 import SassError, assemble, disassemble
 from sass121.asm import build
 from sass121.cubin import read_cubin
 from sass121.cubin.lines import read_lines
+from sass121.emulator import launch
 from sass121.hazards import Code, check
 from sass121.isa.control import Control
 from tests.asm import samples
@@ -164,3 +166,17 @@ def test_a_stale_reuse_flag_is_dropped():
     with pytest.raises(SassError, match="reuse cache"):
         assemble(edited)
     assert ".reuse" not in disassemble(build(edited, reschedule=True).cubin)
+
+
+@pytest.mark.parametrize("choice", range(2))
+def test_free_registers_can_be_overwritten(cli, choice):
+    def output(cubin):
+        values = np.arange(64, dtype=np.uint32)
+        launch(cubin, values, np.uint32(choice).tobytes(), grid=1, block=64, kernel="jumps")
+        return values.tolist()
+
+    cubin = samples.jumps("sm_121")
+    listing = cli("disasm", "-", "--live", stdin=cubin).stdout
+    spoiled = samples.overwrite_free_registers(listing, Random(choice), count=12)
+    assert spoiled.count("MOV R") > listing.count("MOV R") + 10
+    assert output(build(spoiled, reschedule=True).cubin) == output(cubin) != list(range(64))

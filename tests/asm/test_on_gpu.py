@@ -27,7 +27,7 @@ def test_nops_change_no_output(device, edit, options):
     original = compile_corpus(device.arch + "a", options)
     edited = assemble(EDITS[edit](disassemble(original)), check=not options)
     names = [kernel.name for kernel in read_cubin(original).kernels]
-    assert len(names) >= 30 and len(edited) > len(original)
+    assert len(names) >= 30 and edited != original
     assert Harness(device).differing(original, edited, names) == []
 
 

@@ -51,14 +51,18 @@ class _Ranks(NamedTuple):
         return all(bisect_left(self.old, a) == bisect_left(self.new, b) for a, b in pairs)
 
 
+_NO_CODE = _Ranks()
+
+
 def compare(old: Image, new: Image, ignore_control: bool = False) -> list[Hunk]:
     """Debugging data, notes and Mercury sections are not compared."""
     sides = read_contents(old), read_contents(new)
-    hunks = list(_hunks("target", *([_line(f".arch {i.target.name}")] for i in (old, new))))
+    old_arch, new_arch = ([_line(f".arch {image.target.name}")] for image in (old, new))
+    hunks = list(_hunks("target", old_arch, new_arch))
     for first, second in _pair_functions(*sides):
         hunks += _compare_functions(first, second, sides, ignore_control)
-    shared = [_sections(side, None) for side in sides]
-    return hunks + list(_compare_sections(*shared, _Ranks()))
+    old_data, new_data = (_sections(side, None) for side in sides)
+    return hunks + list(_compare_sections(old_data, new_data, _NO_CODE))
 
 
 def _pair_functions(
@@ -83,11 +87,13 @@ def _compare_functions(
     first, second = (lines[:length] for lines, length in zip(code, lengths, strict=True))
     pairs = _matches(first, second)
     ranks = _Ranks([a for a, _ in pairs], [b for _, b in pairs])
-    hunks = [*_hunks(name, *heads), *_hunks(name, first, second, ranks, pairs)]
+    hunks = [*_hunks(name, heads[0], heads[1]), *_hunks(name, first, second, ranks, pairs)]
     if old and new:
         hunks += _compare_sections(_sections(sides[0], old), _sections(sides[1], new), ranks)
     padding = [lines[length:] for lines, length in zip(code, lengths, strict=True)]
-    return hunks or list(_hunks(name, *padding))  # it follows from any other difference
+    return hunks or list(
+        _hunks(name, padding[0], padding[1])
+    )  # it follows from any other difference
 
 
 def _unpadded_length(listing: FunctionListing) -> int:
@@ -157,7 +163,7 @@ def _hunks(
     name: str,
     old: Sequence[_Line],
     new: Sequence[_Line],
-    ranks: _Ranks = _Ranks(),  # noqa: B008
+    ranks: _Ranks = _NO_CODE,
     pairs: Sequence[tuple[int, int]] | None = None,
 ) -> Iterator[Hunk]:
     pairs = _matches(old, new) if pairs is None else pairs
