@@ -135,7 +135,7 @@ def _split_flags(_: click.Context, __: click.Parameter, given: tuple[str, ...]) 
     "--budget",
     type=click.IntRange(0),
     metavar="N",
-    help="The most inputs to decide in arbitrary precision.  [default: 262144]",
+    help="The most inputs to decide in arbitrary precision.  [default: 2^20]",
 )
 @_once(
     "--draws",

@@ -116,7 +116,7 @@ class _Describer:
                 line += f", with {self._worst(check.worst)}"
             lines += [line] if check.passed else [line, f"  over it: {self._faults(check.over)}"]
         if len(accuracy.listed) > 1 and not all(check.passed for check in accuracy.checks):
-            lines.append(f"the worst inputs of several blocks, by {accuracy.metric} error:")
+            lines.append(f"the worst inputs of several ranges, by {accuracy.metric} error:")
             lines += [f"  {self._worst(worst)}" for worst in accuracy.listed]
         for name, kind in accuracy.kinds.items():
             if kind.inputs:

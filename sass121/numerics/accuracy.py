@@ -12,10 +12,10 @@ from sass121.numerics.rules import NOISE
 from sass121.numerics.specification import METRICS, Bound, Metric, Specification
 from sass121.numerics.summary import Faults, Summary, count_faults
 
-__all__ = ["Accuracy", "Check", "Faults", "Worst", "assess"]
+__all__ = ["LISTED", "Accuracy", "Check", "Faults", "Worst", "assess"]
 
 _CLOSE = 2.0**-16  # a block whose peak is within this share of the highest may hold the worst
-_LISTED = 5
+LISTED = 5
 _NONE = Faults(0, None)
 
 
@@ -61,7 +61,7 @@ class Accuracy:
     profiles: dict[Metric, dict[range, float]] = field(default_factory=dict)  # each block's largest
     undecided: Faults = _NONE
     examples: dict[str, Example] = field(default_factory=dict)
-    listed: list[Worst] = field(default_factory=list)  # the worst of several blocks
+    listed: list[Worst] = field(default_factory=list)  # the worst of several parts of the inputs
     metric: Metric = "ulp"  # of those
 
     @property
@@ -117,9 +117,7 @@ class _Assessment:
                 for name, kind in kinds.items()
                 if kind.wrong.first is not None
             },
-            listed=self._ranked(
-                "ulp" if failed is None else f"over{failed}.worst", metric, _LISTED
-            ),
+            listed=self._ranked("ulp" if failed is None else f"over{failed}.worst", metric, LISTED),
             metric=metric,
         )
         accuracy.passed = not (accuracy.has_fault or undecided.count) if checks else None

@@ -15,7 +15,7 @@ from sass121.numerics.rules import LOST_ULPS
 from sass121.numerics.signature import NumberType
 from sass121.numerics.specification import METRICS, Bound, Metric, Specification
 
-BUDGET = 1 << 18  # inputs to a sweep, by default: some ten seconds
+BUDGET = 1 << 20  # inputs to a sweep, by default: under a minute
 
 _PRECISIONS = (160, 640, 2560, 10240)
 _HARD = 32  # an input that needs the last precision counts as this many

@@ -5,11 +5,13 @@ from difflib import get_close_matches
 from typing import Any
 
 from sass121.errors import Diagnostic, SassError, SourceError
+from sass121.numerics.references import find_reference
 from sass121.numerics.signature import find_type
 from sass121.numerics.specification import DIRECTIONS, Bound, parse_domain
 
 _COMMENT = re.compile(
-    r"(?P<code>.*?)(?://+|#+|/\*+|^\s*\*)\s*(?P<key>[a-z][\w -]{2,12}?)\s*(?P<mark>[:=])"
+    r"(?P<code>.*?)(?P<opening>//+|#+|/\*+|^\s*\*)"
+    r"\s*(?P<key>[a-z][\w -]{2,12}?)\s*(?P<mark>[:=])"
     r"\s*(?P<value>.*?)\s*(?://.*|\*/\s*)?",
     re.IGNORECASE,
 )
@@ -19,7 +21,8 @@ _CHOICES: dict[str, tuple[str, dict[str, Any]]] = {
     "operands": ("operands", {"1": 1, "2": 2}),
     "monotonic": ("monotonic", {name: name for name in DIRECTIONS}),
 }
-_KEYS = ("reference", "bound", "bounds", "domain", "domain2", "type", "result-type", *_CHOICES)
+_RESERVED = ("reference", "bound", "bounds", "domain", "domain2", "subnormals", "specials")
+_KEYS = (*_RESERVED, "type", "result-type", "operands", "monotonic")
 
 
 def read_header(source: str, file: str) -> dict[str, Any]:
@@ -38,7 +41,7 @@ def read_header(source: str, file: str) -> dict[str, Any]:
 def unread_headers(source: str) -> list[str]:
     """A note for each comment that looks like a header, and is not one."""
     return [
-        f"line {number} was not read as a header: write `// {close[0]}: ...` on a line of its own"
+        f"line {number} was not read as a header: that is `// {close[0]}: VALUE`, alone on its line"
         for number, match in _comments(source)
         if not _is_header(match) and (close := get_close_matches(_key(match), _KEYS, 1, 0.8))
     ]
@@ -54,7 +57,17 @@ def _key(match: re.Match[str]) -> str:
 
 
 def _is_header(match: re.Match[str]) -> bool:
-    return not match["code"].strip() and match["mark"] == ":" and _key(match) in _KEYS
+    """A block comment, or a key as common as `type`, may be prose: then its value decides."""
+    key = _key(match)
+    if match["code"].strip() or match["mark"] != ":" or key not in _KEYS:
+        return False
+    if key in _RESERVED and "*" not in match["opening"]:
+        return True
+    try:
+        _field(key, match["value"].lower())
+        return key != "reference" or bool(find_reference(match["value"]))
+    except SassError:
+        return False
 
 
 def _field(key: str, value: str) -> tuple[str, Any]:

@@ -93,6 +93,7 @@ class Searcher:
         self._random = np.random.default_rng(search.seed)
         self._is_wide = is_wide(specification)
         self._arbiter = specification.reference and Arbiter(specification, budget)
+        self._reserve = budget // 2  # for verdicts, which matter more than roundings
         self._tallier = Tallier(self._judged, budget)
         self._metric = specification.bounds[0].metric if specification.bounds else "ulp"
         self._elite: list[tuple[float, int]] = []
@@ -175,7 +176,11 @@ class Searcher:
             if all(int(column[position]) != mark for column in operands):  # a NaN may pass through
                 summary.count("unwritten", locate(position))
         if self._arbiter and not self._is_wide:
-            summary.settle(tally, self._arbiter, locate)
+            summary.settle(tally, "doubt", self._arbiter, locate)
+            if self._arbiter.budget > self._reserve:
+                summary.settle(tally, "near_tie", self._arbiter, locate)
+            elif tally["near_tie"]:
+                summary.count("unrounded", summary.firsts["near_tie"], tally["near_tie"])
         elif self._arbiter:
             for position, output in enumerate(outputs.tolist()):
                 if finding := self._arbiter.decide(locate(position), output):

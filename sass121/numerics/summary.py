@@ -49,22 +49,22 @@ class Summary:
     def peaks(self, name: str) -> list[tuple[float, int]]:
         return [each[name] for each in (self.estimates, self.measured) if name in each]
 
-    def settle(self, tally: Tally, arbiter: Arbiter, locate: Locate = int) -> None:
-        """Takes the tally's open inputs to the last stage, as far as its budget goes."""
-        for name, left in (("doubt", "undecided"), ("near_tie", "unrounded")):
-            pairs = sorted(tally.collected.get(f"{name}.all", []))
-            if len(pairs) < tally[name]:
-                self.count(left, self.firsts[name], tally[name])
-                continue
-            for index, pair in enumerate(pairs):
-                position, output = divmod(pair, 1 << 32)
-                if arbiter.budget <= 0:
-                    self.count(left, locate(position), len(pairs) - index)
-                    break
-                if finding := arbiter.decide(locate(position), output):
-                    self.add(finding, arbiter.specification, is_counted=name == "near_tie")
-                else:
-                    self.count(left, locate(position))
+    def settle(self, tally: Tally, name: str, arbiter: Arbiter, locate: Locate = int) -> None:
+        """Takes each `doubt` or each `near_tie` to the last stage, as far as its budget goes."""
+        left = "undecided" if name == "doubt" else "unrounded"
+        pairs = sorted(tally.collected.get(f"{name}.all", []))
+        if len(pairs) < tally[name]:
+            self.count(left, self.firsts[name], tally[name])
+            return
+        for index, pair in enumerate(pairs):
+            position, output = divmod(pair, 1 << 32)
+            if arbiter.budget <= 0:
+                self.count(left, locate(position), len(pairs) - index)
+                break
+            if finding := arbiter.decide(locate(position), output):
+                self.add(finding, arbiter.specification, is_counted=name == "near_tie")
+            else:
+                self.count(left, locate(position))
 
     def count(self, name: str, input: int, number: int = 1) -> None:
         self.counts[name] += number

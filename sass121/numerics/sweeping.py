@@ -1,6 +1,8 @@
 """A sweep from start to end: run the blocks, settle the accuracy, and check the parity."""
 
 import time
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
 from dataclasses import replace
 from pathlib import Path
 from typing import Any
@@ -11,7 +13,7 @@ from numpy.typing import ArrayLike, NDArray
 from sass121.chip import KernelTimeoutError
 from sass121.errors import SassError
 from sass121.isa.targets import has_run_on_silicon
-from sass121.numerics.accuracy import Accuracy, assess
+from sass121.numerics.accuracy import LISTED, Accuracy, Worst, assess
 from sass121.numerics.catalog import find_function, find_shipped
 from sass121.numerics.digest import DOMAIN, split
 from sass121.numerics.exact import BUDGET
@@ -108,6 +110,10 @@ def sweep(
         report.notes.append("only digests were taken: give a reference, or a run to compare with")
     if specification.reference and report.accuracy:
         report.notes += _unbounded(specification, report.accuracy)
+    if not specification.reference and (function.flushes or function.ignores_specials):
+        report.notes += [
+            "with no reference, no rule for special values applies"
+        ] * function.is_judged
     report.notes += unread_headers(function.source)
     report.seconds = time.perf_counter() - start
     return report
@@ -170,7 +176,9 @@ class _Job:
         return SassError(f"{name} has no input in the range {format_range(inputs)}{hint}")
 
     def enumerate(self, runner: Runner, other: Run | Runner | None) -> Report:
-        specification, tallies = self._specification, self._scan_or_explain(runner)
+        specification = self._specification
+        with self._explaining(self._scan, runner):
+            tallies = self._scan(runner)
         if sum(tally["skipped"] for tally in tallies.values()) == sum(map(len, tallies)):
             raise self._no_input(range(self._blocks[0].start, self._blocks[-1].stop))
         summaries = settle(specification, tallies, runner.evaluate, self._budget, self._progress)
@@ -183,18 +191,36 @@ class _Job:
             assess(specification, summaries, runner.evaluate),
             inputs=sum(summary.inputs for summary in first_stage),
         )
+        accuracy = report.accuracy
+        if accuracy and not all(check.passed for check in accuracy.checks):
+            accuracy.listed = self._list_more(runner, accuracy)
         ours = Run(runner.origin.device, report.digests, [runner], is_live=True)
         report.parity = self._check_parity(ours, other)
         if specification.monotonic:
             report.monotony = check_monotonic(specification, self._blocks, runner.evaluate)
         return report
 
+    def _list_more(self, runner: Runner, accuracy: Accuracy) -> list[Worst]:
+        """A block gives one worst input. Where few blocks fail, the worst is judged in parts."""
+        listed, specification = accuracy.listed, self._specification
+        if not 0 < len(listed) < LISTED:
+            return listed
+        block = next(block for block in self._blocks if listed[0].input in block)
+        size = -(-len(block) // (2 * LISTED))
+        parts = [block[start : start + size] for start in range(0, len(block), size)]
+        tallies = dict(zip(parts, runner.scan(parts), strict=True))
+        summaries = settle(specification, tallies, runner.evaluate, self._budget // 16)
+        closer = assess(specification, summaries, runner.evaluate)
+        more = closer.listed if closer and closer.metric == accuracy.metric else []
+        return sorted({*listed, *more}, key=lambda worst: (-worst.error, worst.input))[:LISTED]
+
     def search(self, runner: Runner, other: Run | Runner | None, search: Search) -> Report:
         assert not isinstance(other, Run)
         if not (self._specification.reference or other):
             raise SassError(f"{runner.name} is searched, so it needs a reference or a rival")
-        searcher = Searcher(self._specification, search, self._budget)
-        parity, summaries = searcher.run(runner, other, self._progress), searcher.summaries
+        searcher, again = (Searcher(self._specification, search, self._budget) for _ in range(2))
+        with self._explaining(lambda cpu: again.run(cpu, None, self._progress), runner):
+            parity, summaries = searcher.run(runner, other, self._progress), searcher.summaries
         self.notes.append(
             "searched, not enumerated: the errors are a lower bound, and a pass is no proof"
         )
@@ -209,11 +235,13 @@ class _Job:
             search=search,
         )
 
-    def _scan_or_explain(self, runner: Runner) -> dict[range, Tally]:
+    @contextmanager
+    def _explaining(self, repeat: Callable[[Runner], object], runner: Runner) -> Iterator[None]:
+        """Where the GPU hangs, the CPU counts a loop's rounds, and names the input and the line."""
         try:
-            return self._scan(runner)
-        except KernelTimeoutError:  # the CPU counts a loop's rounds, and names the input and line
-            self._scan(open_runner(without_reference(self._function), "cpu", runner.origin.arch))
+            yield
+        except KernelTimeoutError:
+            repeat(open_runner(without_reference(self._function), "cpu", runner.origin.arch))
             raise
 
     def _scan(self, runner: Runner) -> dict[range, Tally]:

@@ -3,11 +3,15 @@
 import json
 import sys
 from concurrent.futures import ThreadPoolExecutor
+from types import SimpleNamespace
 
 import flint
 import pytest
 
-from sass121.numerics import Bound, Function, sweep
+from sass121.chip import KernelTimeoutError
+from sass121.errors import SassError
+from sass121.numerics import Bound, Function, sweep, sweeping
+from sass121.numerics.runner import Origin, open_runner
 
 NAN, INF, MINUS_ZERO = "MOV y, 0x7fffffff", "MOV y, 0x7f800000", "MOV y, 0x80000000"
 SAME, ZERO = "MOV y, x", "MOV y, RZ"
@@ -116,7 +120,9 @@ def test_compare_drops_no_block_and_no_function(run, cli, tmp_path):
 def test_headers_are_neither_dropped_nor_overwritten(run):
     twice = run(f"// domain: -2:-1\n// domain: 1:2\n{SAME}", "x", "0", "")
     assert twice.exit_code == 1 and "<stdin>:2:12: error: an earlier header" in twice.stderr
-    misspelt = run(f"/* reference: exp */\n// bonud: 1\n{SAME}", None, None, "--domain 1:1")
+    misspelt = run(
+        f"/* reference: exp */\n// bonud: 1\n// type: fast\n{SAME}", None, None, "--domain 1:1"
+    )
     assert "reference exp" in misspelt.stdout and "line 2 was not read" in misspelt.stdout
     function = Function("f", f"// reference: exp\n// bound: 1 ulp\n{ZERO}")
     assert not sweep(function, "cpu", range(0x3F800000, 0x3F800100)).passed
@@ -141,6 +147,10 @@ def test_sweeps_in_threads_leave_the_precision_alone():
 def test_a_report_shows_what_to_mend(run):
     result = run("FMUL y, x, 0.5", "x / 2 if x < 1 else 0", "1", "--range 0x3f7ffffe:0x3f800003")
     assert "over it: 3, the first at 0x3f800000 (0x1p+0)" in result.stdout
+    result = run(ZERO, "x * x", "1 absolute", "--range 0x40000000:0x4000000a --json")
+    listed = json.loads(result.stdout)[0]["accuracy"]["worst_inputs"]
+    assert [int(worst["input"], 16) for worst in listed] == [*range(0x40000009, 0x40000004, -1)]
+    assert float(listed[0]["exact"]) == listed[0]["error"] == (2 + 9 * 2**-22) ** 2
     result = run(ZERO, "exp", "1", "--domain 100:100")
     assert "giving 0x0p+0 for inf" in result.stdout
 
@@ -163,10 +173,19 @@ def test_a_trace_shows_each_result(run):
     assert "the exact value is 8, an error of 0.0000 ulp" in result.stdout
 
 
-def test_an_endless_loop_names_its_input_and_line(run):
+def test_an_endless_loop_names_its_input_and_line_also_where_the_gpu_hangs(monkeypatch):
+    def hang(_):
+        raise KernelTimeoutError("the kernel did not finish")
+
+    def open_hanging(function, backend, arch):
+        if backend == "cpu":
+            return open_runner(function, backend, arch)
+        return SimpleNamespace(name="f", origin=Origin("gpu", "a stand-in", "sm_90", ""), scan=hang)
+
+    monkeypatch.setattr(sweeping, "open_runner", open_hanging)
     snippet = ".pred p\nISETP.EQ.AND p, PT, x, 77, PT\nagain:\n@p BRA again\nMOV y, x"
-    result = run(snippet, None, None, "--range 0:0x10000")
-    assert result.exit_code == 1 and "<stdin>:4" in result.stderr and "0x0000004d" in result.stderr
+    with pytest.raises(SassError, match=r"f:4.*did not end.*0x0000004d"):
+        sweep(Function("f", snippet), "gpu", range(0x10000))
 
 
 def test_a_constant_comes_from_the_command_line(run):
