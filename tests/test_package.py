@@ -61,7 +61,7 @@ def test_imports_run_one_way():
 
 def test_worker_threads_come_from_the_pool_that_passes_settings_on():
     using = [p.name for p in (ROOT / "sass121").rglob("*.py") if "PoolExecutor" in p.read_text()]
-    assert set(using) <= {"threads.py", "running.py"}
+    assert using == ["threads.py"]
 
 
 @pytest.fixture(scope="module")

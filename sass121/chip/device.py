@@ -28,12 +28,14 @@ def open_device(index: int | None = None) -> "Device":
     """GPU `index`, or the first that runs one of our targets. MissingToolError says why not."""
     handles = [driver.call("cuDeviceGet", n) for n in range(driver.call("cuDeviceGetCount"))]
     arches = [properties.read_arch(handle) for handle in handles]
-    usable = [n for n, arch in enumerate(arches) if arch in TARGETS and index in (None, n)]
+    # Launching takes a canary from source, and so a timing model.
+    chips = [name for name, target in TARGETS.items() if target.latencies and not target.variant]
+    usable = [n for n, arch in enumerate(arches) if arch in chips and index in (None, n)]
     if not usable:
         found = ", ".join(f"GPU {n} is {arch}" for n, arch in enumerate(arches))
         which = "no GPU" if index is None else f"no GPU with index {index}"
-        chips = ", ".join(dict.fromkeys(target.chip for target in TARGETS.values()))
-        raise MissingToolError(f"{which} is one of {chips}: {found or 'there is none'}")
+        kind = MissingToolError if arches else driver.NoGpuError
+        raise kind(f"{which} is one of {', '.join(chips)}: {found or 'there is none'}")
     return _device(usable[0])
 
 
@@ -175,7 +177,8 @@ class Buffer(_Resource):
     def __init__(self, device: Device, size: int) -> None:
         available = device.available_bytes()
         if not 0 <= size <= available:
-            raise SassError(f"cannot allocate {size} bytes: the GPU has {available} to spare")
+            cause = f": {driver.SHORT_OF_MEMORY}" if size > 0 else ""
+            raise SassError(f"cannot allocate {size} bytes, with {available} to spare{cause}")
         super().__init__(device, "cuMemFree", device.call("cuMemAlloc", max(size, 1)))
         self.size = size
 

@@ -9,8 +9,8 @@ from typing import Any, NamedTuple
 import numpy as np
 from numpy.typing import NDArray
 
-from sass121.chip.parameters import SCALAR_TYPES
 from sass121.errors import SassError
+from sass121.fp.dtypes import SCALAR_TYPES
 
 _CPU, _CUDA, _PINNED, _MANAGED = 1, 2, 3, 13
 _DEFAULT_STREAM = 1  # the owner makes this stream wait for its own work

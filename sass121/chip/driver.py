@@ -1,5 +1,7 @@
 """Calls into the CUDA driver, with its error codes turned into refusals."""
 
+import ctypes
+import os
 from functools import cache
 from importlib import import_module
 from typing import Any
@@ -7,7 +9,13 @@ from typing import Any
 from sass121.errors import MissingToolError, SassError
 
 OLDEST_DRIVER = 13000  # CUDA 13.0, as cuDriverGetVersion counts
+SHORT_OF_MEMORY = (
+    "the GPU is short of memory. Stop other programs that use it; where it shares the host's"
+    " memory, also empty the page cache with `sync; echo 3 | sudo tee /proc/sys/vm/drop_caches`"
+)
 
+_OUT_OF_MEMORY = 2
+_NO_GPU = (34, 100)  # a stub of the driver's library; no device
 # The driver's documentation says of these that the process must end before it uses CUDA again.
 _FAULTS = {
     226: "the GPU contained an error",
@@ -32,6 +40,10 @@ class DriverError(SassError):
         self.code = code
 
 
+class NoGpuError(MissingToolError):
+    """This machine has no NVIDIA GPU, or hides it. Any other refusal may be of one that it has."""
+
+
 class KernelFaultError(DriverError):
     """A kernel faulted. The process that launched it cannot use the GPU again."""
 
@@ -44,9 +56,19 @@ def import_binding(name: str) -> Any:
     try:
         return import_module(f"cuda.bindings.{name}")
     except ImportError:
-        raise MissingToolError(
-            "cuda-bindings is not installed: install sass121's `gpu` extra"
-        ) from None
+        kind = MissingToolError if _driver_sees_a_gpu() else NoGpuError
+        raise kind("cuda-bindings is not installed: install sass121's `gpu` extra") from None
+
+
+def _driver_sees_a_gpu() -> bool:
+    try:
+        return ctypes.CDLL("libcuda.so.1").cuInit(0) not in _NO_GPU
+    except OSError:
+        return _kernel_sees_a_gpu()
+
+
+def _kernel_sees_a_gpu() -> bool:
+    return os.path.exists("/dev/nvidiactl")
 
 
 @cache
@@ -56,9 +78,12 @@ def bindings() -> Any:
     try:
         (status,) = cuda.cuInit(0)
     except (RuntimeError, OSError):
-        raise MissingToolError("no GPU: NVIDIA's driver (libcuda.so.1) is not installed") from None
+        kind = MissingToolError if _kernel_sees_a_gpu() else NoGpuError
+        raise kind("no GPU: NVIDIA's driver (libcuda.so.1) is not installed") from None
     if status:
-        raise MissingToolError(f"no GPU: the CUDA driver did not start ({status.name})")
+        kind = NoGpuError if int(status) in _NO_GPU else MissingToolError
+        cause = f": {SHORT_OF_MEMORY}" if int(status) == _OUT_OF_MEMORY else ""
+        raise kind(f"no GPU: the CUDA driver did not start ({status.name}){cause}")
     version = cuda.cuDriverGetVersion()[1]
     if version < OLDEST_DRIVER:
         raise MissingToolError(
@@ -83,6 +108,8 @@ def check(function: str, status: Any) -> None:
     code = int(status)
     if code in _FAULTS:
         raise KernelFaultError(f"the kernel faulted: {_FAULTS[code]} ({status.name})", code)
+    if code == _OUT_OF_MEMORY:
+        raise DriverError(f"{function} failed ({status.name}): {SHORT_OF_MEMORY}", code)
     if code:
         description = bindings().cuGetErrorString(status)[1] or b"unknown error"
         raise DriverError(f"{function} failed: {description.decode()} ({status.name})", code)

@@ -8,7 +8,7 @@ from typing import Literal, TypeVar
 import numpy as np
 
 from sass121.chip.device import Device, Module
-from sass121.chip.driver import KernelFaultError
+from sass121.chip.driver import KernelFaultError, KernelTimeoutError
 from sass121.cubin import read_cubin
 from sass121.errors import SassError
 from sass121.files import read_text
@@ -21,6 +21,18 @@ _Result = TypeVar("_Result")
 # These mirror canary.sass.
 _BLOCKS, _THREADS, _FACTOR = 3, 64, 0x3779B1
 _SEED = 0x5A55121
+
+_routes = ROUTES  # those that this process tries
+
+
+def keep_to_route(route: Route) -> None:
+    """For a child process whose parent has found which route is safe."""
+    global _routes
+    _routes = (route,)
+
+
+def kept_route() -> Route | None:
+    return _routes[0] if len(_routes) == 1 else None
 
 
 def load_assembled(device: Device, cubin: bytes, route: Route | None = None) -> Module:
@@ -50,10 +62,10 @@ def canary_cubin(arch: str) -> bytes:
 
 def _by_first_route(attempt: Callable[[Route], _Result], route: Route | None) -> _Result:
     reasons = []
-    for candidate in (route,) if route else ROUTES:
+    for candidate in (route,) if route else _routes:
         try:
             return attempt(candidate)
-        except KernelFaultError:
+        except (KernelFaultError, KernelTimeoutError):
             raise
         except SassError as refusal:
             reasons.append(f"\n  by the {candidate} route: {refusal}")

@@ -4,33 +4,14 @@ import math
 import struct
 from typing import Any
 
-import ml_dtypes
 import numpy as np
 from numpy.typing import NDArray
 
 from sass121.errors import SassError
+from sass121.fp.dtypes import SCALAR_TYPES, is_narrow
 
 Scalar = int | float | bytes | np.generic
 
-# The floats that NumPy lacks, by NVIDIA's names.
-NARROW_TYPES: dict[str, np.dtype[Any]] = {
-    "bf16": np.dtype(ml_dtypes.bfloat16),
-    "e4m3": np.dtype(ml_dtypes.float8_e4m3fn),
-    "e5m2": np.dtype(ml_dtypes.float8_e5m2),
-    "e3m2": np.dtype(ml_dtypes.float6_e3m2fn),
-    "e2m3": np.dtype(ml_dtypes.float6_e2m3fn),
-    "e2m1": np.dtype(ml_dtypes.float4_e2m1fn),
-    "e8m0": np.dtype(ml_dtypes.float8_e8m0fnu),
-}
-# By the names of `.param`, and by NumPy's and ml_dtypes's.
-SCALAR_TYPES: dict[str, np.dtype[Any]] = {
-    name: np.dtype(f"{kind}{bits}")
-    for letter, kind in (("u", "uint"), ("s", "int"), ("f", "float"))
-    for bits in (8, 16, 32, 64)
-    if (kind, bits) != ("float", 8)
-    for name in (f"{letter}{bits}", f"{kind}{bits}")
-}
-SCALAR_TYPES |= NARROW_TYPES | {dtype.name: dtype for dtype in NARROW_TYPES.values()}
 _FLOAT_FORMATS = {2: "<e", 4: "<f", 8: "<d"}
 
 
@@ -64,7 +45,7 @@ def pack_typed(value: object, size: int, type: str | None, name: str) -> bytes:
         return pack_number(value, dtype, name)
     if not isinstance(value, np.generic) or value.dtype == dtype or value.dtype.names:
         return pack_scalar(value, size, name)
-    if value.dtype in NARROW_TYPES.values() and dtype == f"u{value.itemsize}":
+    if is_narrow(value.dtype) and dtype == f"u{value.itemsize}":
         return value.tobytes()  # `.param` has no such floats, so their bits go as an integer
     number = value.item()
     if not isinstance(number, int | float):
@@ -76,11 +57,13 @@ def pack_typed(value: object, size: int, type: str | None, name: str) -> bytes:
 
 
 def is_float(dtype: np.dtype[Any]) -> bool:
-    return dtype.kind == "f" or dtype in NARROW_TYPES.values()
+    return dtype.kind == "f" or is_narrow(dtype)
 
 
 def to_narrow(values: Any, dtype: np.dtype[Any], name: str) -> NDArray[Any]:
     """Rounded to the nearest, as for any float. A value beyond the type's range is refused."""
+    import ml_dtypes
+
     wide, limits = np.asarray(values, np.float64), ml_dtypes.finfo(dtype)
     with np.errstate(all="ignore"):
         narrow = _rounded_to_odd(wide).astype(dtype)
@@ -113,7 +96,7 @@ def pack_number(number: int | float, dtype: np.dtype[Any], name: str) -> bytes:
                 f" u{dtype.itemsize * 8}:{number:#x} for those bits, or {number} for that value"
             )
         try:
-            if dtype in NARROW_TYPES.values():
+            if is_narrow(dtype):
                 return to_narrow(float(number), dtype, name).tobytes()
             return pack_scalar(float(number), dtype.itemsize, name)
         except OverflowError:

@@ -68,6 +68,7 @@ def _add_tables(context: click.Context, _: click.Parameter, paths: tuple[str, ..
     if paths:
         from sass121.codec import extra_tables
 
+        context.meta["isa"] = paths
         for warning in context.with_resource(extra_tables(*paths)):
             click.echo(str(warning), err=True)
 

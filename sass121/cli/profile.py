@@ -1,5 +1,7 @@
 """`sass121 profile`: micro-benchmarks of the chip."""
 
+from contextlib import closing
+from functools import partial
 from typing import TYPE_CHECKING
 
 import click
@@ -26,15 +28,21 @@ def command(
     output is also a file for the --latencies option of check and schedule.
     """
     from sass121.chip import open_device
+    from sass121.chip.isolation import Worker
     from sass121.profile.report import profile
+    from sass121.profile.steps import keep_tables
 
-    report = profile(open_device(index), only, instructions)
+    tables = click.get_current_context().meta.get("isa")
+    with closing(Worker(tables and partial(keep_tables, tables))) as worker:
+        report = profile(open_device(index), only, instructions, worker=worker)
     if as_json:
         print_json(report.to_json())
     else:
         _print_table(report)
     for warning in report.warnings:
         click.echo(f"sass121: warning: {warning}", err=True)
+    if report.faults:
+        raise click.exceptions.Exit(1)
 
 
 def _print_table(report: "Profile") -> None:

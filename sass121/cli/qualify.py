@@ -1,43 +1,91 @@
 """`sass121 qualify`: everything that this machine can prove, in one run."""
 
 import json
+import signal
+from collections.abc import Iterator
+from contextlib import contextmanager, suppress
 from typing import TYPE_CHECKING, Any
 
 import click
 
-from sass121.cli.common import check_writable, json_option, print_json, write_output
+from sass121.cli.common import backend_option, json_option, print_json, write_output
+from sass121.errors import MissingToolError, SassError
 
 if TYPE_CHECKING:
-    from sass121.qualify.running import Result
+    from sass121.qualify.outcome import Result
 
 
 @click.command("qualify")
 @click.option("--quick", is_flag=True, help="Sample, and take under a minute.")
-@click.option("-o", "--output", metavar="RECEIPT.json", help="Write the receipt to this file.")
+@click.option("-o", "--output", metavar="RECEIPT.json", help="Keep the receipt in this file.")
 @click.option("--only", multiple=True, metavar="PATTERN", help="Run only these, as 'sweep mufu.*'.")
+@backend_option
+@click.option(
+    "--timeout",
+    type=click.FloatRange(0, 86_400, min_open=True),
+    metavar="SECONDS",
+    help="Stop a step of an item after this long [600 on a GPU].",
+)
 @json_option
-def command(quick: bool, output: str | None, only: tuple[str, ...], as_json: bool) -> None:
+def command(
+    quick: bool,
+    output: str | None,
+    only: tuple[str, ...],
+    backend: str,
+    timeout: float | None,
+    as_json: bool,
+) -> None:
     """Check the tables, the examples, the emulator and every sweep, and profile the GPU.
 
-    With no GPU, the emulator and a chip's shipped records stand in where they can.
+    With no GPU, the emulator and a chip's shipped records stand in where they can. A GPU that is
+    present and cannot be tested is a failure.
     """
-    from sass121.qualify.plan import qualify
+    from sass121.qualify.qualification import Qualification
 
-    if output:
-        check_writable(output)
-    receipt = qualify(quick, only, _show_progress)
-    if output and not (output == "-" and as_json):
-        write_output(output, json.dumps(receipt, indent=1, allow_nan=False) + "\n")
-    if as_json:
+    qualification = Qualification(backend, quick, only, timeout)
+    file = None if output == "-" else output
+
+    def save() -> None:
+        if file:
+            write_output(
+                file, json.dumps(qualification.receipt(), indent=1, allow_nan=False) + "\n"
+            )
+
+    def on_result(result: "Result") -> None:
+        with suppress(SassError):  # the last save reports it
+            save()
+        click.echo(f"{result.outcome.status:8} {result.name}: {result.outcome.reason}", err=True)
+
+    with suppress(KeyboardInterrupt), _interrupted_by(signal.SIGHUP, signal.SIGTERM):
+        save()  # so that a path that cannot be written is refused first
+        qualification.run(on_result)
+    receipt = qualification.receipt()
+    try:
+        save()
+    except SassError as error:
         print_json(receipt)
-    elif output != "-":
+        raise SassError(f"{error}; the receipt is on standard output") from None
+    if as_json or output == "-":
+        print_json(receipt)
+    else:
         _print_summary(receipt)
+    if backend == "gpu" and qualification.why_no_gpu:
+        raise MissingToolError(qualification.why_no_gpu)
     if not receipt["passed"]:
         raise click.exceptions.Exit(1)
 
 
-def _show_progress(result: "Result") -> None:
-    click.echo(f"{result.outcome.status:8} {result.name}: {result.outcome.reason}", err=True)
+@contextmanager
+def _interrupted_by(*signals: signal.Signals) -> Iterator[None]:
+    """These act as Ctrl-C does, unless they are ignored, as SIGHUP is under `nohup`."""
+    caught = [number for number in signals if signal.getsignal(number) == signal.SIG_DFL]
+    for number in caught:
+        signal.signal(number, signal.default_int_handler)
+    try:
+        yield
+    finally:
+        for number in caught:
+            signal.signal(number, signal.SIG_DFL)
 
 
 def _print_summary(receipt: dict[str, Any]) -> None:
@@ -47,4 +95,7 @@ def _print_summary(receipt: dict[str, Any]) -> None:
     chip = receipt["chip"]
     place = f"on {chip['name']} ({chip['arch']})" if chip else "with no GPU"
     counts = ", ".join(f"{count} {status}" for status, count in receipt["counts"].items())
-    click.echo(f"{counts}, {place}, in {receipt['seconds']:.0f} s")
+    state = "" if receipt["finished"] else "INTERRUPTED: "
+    click.echo(f"{state}{counts}, {place}, in {receipt['seconds']:.0f} s")
+    for step in receipt["next"]:
+        click.echo(f"next: {step}")

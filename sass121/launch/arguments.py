@@ -11,8 +11,6 @@ import numpy as np
 from numpy.typing import NDArray
 
 from sass121.chip.parameters import (
-    NARROW_TYPES,
-    SCALAR_TYPES,
     Bits,
     Scalar,
     is_float,
@@ -22,6 +20,7 @@ from sass121.chip.parameters import (
 from sass121.emulator.tensor_map import TensorMap
 from sass121.errors import SassError
 from sass121.files import MAX_FILE_BYTES, input_name, read_bytes
+from sass121.fp.dtypes import NARROW_NAMES, SCALAR_TYPES, is_narrow
 
 _NEW_ARRAY = re.compile(r"out:(.+):(\w+):([0-9]{1,18}(?:x[0-9]{1,18}){0,7})")
 _TENSOR_MAP = re.compile(r"map:([0-9]{1,9}(?:x[0-9]{1,9})*)(?:,swizzle=([0-9]{1,9}))?:(.+)")
@@ -39,8 +38,7 @@ class Argument(NamedTuple):
     def to_npy(self) -> bytes:
         """The format has no names for narrow floats, so they are saved as raw elements."""
         content, array = io.BytesIO(), np.asarray(self.value)
-        is_narrow = array.dtype in NARROW_TYPES.values()
-        np.save(content, array.view(f"V{array.itemsize}") if is_narrow else array)
+        np.save(content, array.view(f"V{array.itemsize}") if is_narrow(array.dtype) else array)
         return content.getvalue()
 
     def preview(self) -> str:
@@ -97,11 +95,10 @@ def _array_file(text: str, is_saved: bool) -> Argument:
 
 
 def _converted(array: NDArray[Any], dtype: np.dtype[Any], name: str) -> NDArray[Any]:
-    is_narrow = dtype in NARROW_TYPES.values()
-    if array.dtype.kind not in ("f" if is_narrow else "fiub"):
+    if array.dtype.kind not in ("f" if is_narrow(dtype) else "fiub"):
         hint = ": to pass bits, give no type" if array.dtype.kind in "iu" else ""
         raise SassError(f"{name} holds {array.dtype}, which is not converted to {dtype}{hint}")
-    if is_narrow:
+    if is_narrow(dtype):
         return to_narrow(array, dtype, name)
     with np.errstate(all="ignore"):
         result = array.astype(dtype)
@@ -134,7 +131,7 @@ def load_array(path: str) -> NDArray[Any]:
 
 def _type(name: str) -> np.dtype[Any]:
     if name not in SCALAR_TYPES:
-        types = f"u8 to u64, s8 to s64, f16 to f64, {', '.join(NARROW_TYPES)}"
+        types = f"u8 to u64, s8 to s64, f16 to f64, {', '.join(NARROW_NAMES)}"
         raise SassError(f"unknown type {name!r}: the types are {types}")
     return SCALAR_TYPES[name]
 

@@ -7,8 +7,8 @@ from typing import NamedTuple
 
 import numpy as np
 
-from sass121.chip.parameters import NARROW_TYPES
 from sass121.files import data_path
+from sass121.fp.dtypes import SCALAR_TYPES
 from sass121.launch.running import Backend, Run, run
 
 _PLAUSIBLE_LDS_CYCLES = (10, 100)
@@ -60,7 +60,7 @@ def _hmma(launch: _Launch, random: np.random.Generator) -> ExampleResult:
 
 def _gemm_fp8(launch: _Launch, random: np.random.Generator) -> ExampleResult:
     m, n, k = 128, 192, 64 * 9  # so deep that each stage is filled again, and the first one twice
-    a, b = (random.integers(-8, 9, (rows, k)).astype(NARROW_TYPES["e4m3"]) for rows in (m, n))
+    a, b = (random.integers(-8, 9, (rows, k)).astype(SCALAR_TYPES["e4m3"]) for rows in (m, n))
     panels = (x.reshape(-1, 64, k // 16, 16).swapaxes(1, 2) for x in (a, b))
     c = np.zeros((m, n), np.float32)
     done = launch(*panels, c, n, k, grid=(m // 64, n // 64), block=128)
@@ -69,9 +69,9 @@ def _gemm_fp8(launch: _Launch, random: np.random.Generator) -> ExampleResult:
 
 def _gemm_fp4(launch: _Launch, random: np.random.Generator) -> ExampleResult:
     m, n, k = 48, 40, 192
-    a, b = (random.uniform(-6, 6, (rows, k)).astype(NARROW_TYPES["e2m1"]) for rows in (m, n))
+    a, b = (random.uniform(-6, 6, (rows, k)).astype(SCALAR_TYPES["e2m1"]) for rows in (m, n))
     scales = [
-        random.integers(1, 9, (rows, k // 16)).astype(NARROW_TYPES["e4m3"]) for rows in (m, n)
+        random.integers(1, 9, (rows, k // 16)).astype(SCALAR_TYPES["e4m3"]) for rows in (m, n)
     ]
     left, right = (
         x.astype(float) * scale.astype(float).repeat(16, axis=1)

@@ -9,17 +9,18 @@ from numpy.typing import NDArray
 
 from sass121.chip import dlpack
 from sass121.chip.device import Device
-from sass121.chip.parameters import SCALAR_TYPES, pack_typed
+from sass121.chip.parameters import pack_typed
 from sass121.cubin import Function
 from sass121.emulator.arguments import Argument, Packed
 from sass121.emulator.tensor_map import MAP_BYTES, TensorMap
 from sass121.errors import SassError
+from sass121.fp.dtypes import NARROW_NAMES, SCALAR_TYPES
 
 Array = NDArray[Any]
 Value = Argument
 
 _POINTER_BYTES = 8
-_FP4 = SCALAR_TYPES["e2m1"]
+_FP4 = NARROW_NAMES["e2m1"]
 _gpu = cache(Device)  # any GPU may hold an array, also one that runs none of our targets
 
 
@@ -35,7 +36,7 @@ class _Buffer:
 
     def private_copy(self) -> Array:
         """In C order. NumPy gives an FP4 value a whole byte, and kernels take two to a byte."""
-        if self.array.dtype != _FP4:
+        if self.array.dtype.name != _FP4:
             return np.array(self.array, order="C")
         nibbles = self.array.ravel().view(np.uint8) & 0xF
         nibbles = np.append(nibbles, np.zeros(nibbles.size % 2, np.uint8))
@@ -46,10 +47,10 @@ class _Buffer:
         )
 
     def as_given(self, result: Array) -> Array:
-        if self.array.dtype != _FP4:
+        if self.array.dtype.name != _FP4:
             return result
         nibbles = np.stack([result & 0xF, result >> 4], axis=-1).ravel()
-        return nibbles[: self.array.size].view(_FP4).reshape(self.array.shape)
+        return nibbles[: self.array.size].view(self.array.dtype).reshape(self.array.shape)
 
     def store(self, result: Array) -> None:
         tensor = self._tensor

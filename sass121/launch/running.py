@@ -8,7 +8,7 @@ from sass121.asm import load_input
 from sass121.chip.device import DEFAULT_TIMEOUT, Buffer, Device, open_device
 from sass121.chip.driver import bindings
 from sass121.chip.isolation import Worker, captured_output
-from sass121.chip.loading import Route, load_assembled
+from sass121.chip.loading import Route, kept_route, load_assembled
 from sass121.chip.properties import BLOCK_LIMIT, GRID_LIMIT, Shape, dimensions
 from sass121.chip.tensor_maps import encode_tensor_map
 from sass121.cubin import Cubin, read_cubin
@@ -116,7 +116,9 @@ def run(
     )
     if device:
         patience = (timeout or DEFAULT_TIMEOUT) + _SET_UP_SECONDS
-        results, done = _worker.call(_launch_on_gpu, launch, device.index, route, timeout=patience)
+        results, done = _worker.call(
+            _launch_on_gpu, launch, device.index, route or kept_route(), timeout=patience
+        )
     else:
         source = source_of(built, function.name, name) if built else None
         options = {"races": races, "strict": strict, "debugger": debugger, "progress": progress}

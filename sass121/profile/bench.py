@@ -74,6 +74,8 @@ class Bench:
         self.limits = device.limits
         self.arch = f"{device.arch}a"  # the FP8 and FP4 forms need the chip's own target
         self.data_bytes = min(1 << (16 * self.limits.l2_bytes).bit_length(), _MOST_DATA_BYTES)
+        self.figures: dict[str, Figure] = {}  # by name; none is measured twice
+        self.measuring: str | None = None
         self._kernels: dict[Probe, Kernel] = {}
 
     @cached_property
@@ -100,8 +102,12 @@ class Bench:
         return self.clocks.read(np.int64, 4 * warps).reshape(warps, 4)
 
     def figure(self, name: str, unit: str, sample: Callable[[], Sample]) -> Figure:
-        sample()  # loads the kernel, and fills the caches that the probe is meant to hit
-        return summarize(name, unit, [sample() for _ in range(self.samples)])
+        if name not in self.figures:
+            self.measuring = name
+            sample()  # loads the kernel, and fills the caches that the probe is meant to hit
+            self.figures[name] = summarize(name, unit, [sample() for _ in range(self.samples)])
+            self.measuring = None
+        return self.figures[name]
 
     def latency(
         self,

@@ -1,37 +1,41 @@
 """A whole profile: its groups of measurements, and its report."""
 
-from collections.abc import Callable, Iterable, Iterator, Sequence
+from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, field
 from functools import partial
 
 from sass121.chip import Device
+from sass121.chip.isolation import Worker
 from sass121.hazards import measured_document
 from sass121.profile import arithmetic, memory, ordering
 from sass121.profile.arithmetic import LeastStall
 from sass121.profile.bench import Bench, Figure
 from sass121.profile.operation import Operation
+from sass121.profile.steps import Fault, Result, Step, measure_step
 
 SAMPLES = 5
+STEP_TIMEOUT = 600.0
 SLOW_CLOCK = 0.6  # of the rated clock; a GPU at its power limit stays above this
 
-_Measure = Callable[[Bench], Iterable[Figure | LeastStall]]
+
+def _measure_instruction(text: str, bench: Bench) -> Iterator[Result]:
+    return arithmetic.measure_operation(bench, Operation(text, bench.arch))
 
 
-def _measure_instructions(texts: Sequence[str], bench: Bench) -> Iterator[Figure | LeastStall]:
-    for operation in [Operation(text, bench.arch) for text in texts]:
-        yield from arithmetic.measure_operation(bench, operation)
+def _instruction_steps(group: str, texts: Sequence[str]) -> list[Step]:
+    return [Step(group, text, partial(_measure_instruction, text)) for text in texts]
 
 
-MEASURES: dict[str, _Measure] = {
-    "arithmetic": partial(_measure_instructions, arithmetic.INSTRUCTIONS),
-    "tensor": arithmetic.measure_tensor,
-    "shared": memory.measure_shared,
-    "global": memory.measure_global,
-    "bandwidth": memory.measure_bandwidth,
-    "shuffle": partial(_measure_instructions, [arithmetic.SHUFFLE]),
-    "barrier": ordering.measure_barriers,
-    "launch": ordering.measure_launches,
-}
+STEPS = [
+    *_instruction_steps("arithmetic", arithmetic.INSTRUCTIONS),
+    Step("tensor", "tensor", arithmetic.measure_tensor),
+    Step("shared", "shared", memory.measure_shared),
+    Step("global", "global", memory.measure_global),
+    Step("bandwidth", "bandwidth", memory.measure_bandwidth),
+    *_instruction_steps("shuffle", [arithmetic.SHUFFLE]),
+    Step("barrier", "barrier", ordering.measure_barriers),
+    Step("launch", "launch", ordering.measure_launches),
+]
 
 
 @dataclass
@@ -42,6 +46,7 @@ class Profile:
     samples: int
     groups: dict[str, list[Figure]] = field(default_factory=dict)
     least_stalls: list[LeastStall] = field(default_factory=list)
+    faults: list[Fault] = field(default_factory=list)
 
     @property
     def figures(self) -> list[Figure]:
@@ -58,6 +63,7 @@ class Profile:
             " accepts fewer: give it this profile with --latencies"
             for row in self.unsafe_stalls
         ]
+        warnings += [f"not measured: {fault.probe}: {fault.reason}" for fault in self.faults]
         clocks = [figure.clock_mhz for figure in self.figures]
         if slow := [clock for clock in clocks if clock < SLOW_CLOCK * self.rated_clock_mhz]:
             warnings.append(
@@ -78,6 +84,7 @@ class Profile:
                 for group, figures in self.groups.items()
                 for figure in figures
             ],
+            "faults": [fault._asdict() for fault in self.faults],
             "warnings": self.warnings,
         }
 
@@ -87,17 +94,24 @@ def profile(
     groups: Sequence[str] = (),
     instructions: Sequence[str] = (),
     samples: int = SAMPLES,
+    worker: Worker | None = None,
+    timeout: float = STEP_TIMEOUT,
 ) -> Profile:
-    """Measure the named groups and the given instructions; with neither, every group."""
-    chosen = {name: MEASURES[name] for name in groups or ([] if instructions else MEASURES)}
-    if instructions:
-        chosen = {"instructions": partial(_measure_instructions, instructions), **chosen}
-    bench = Bench(device, samples)
+    """Measure the named groups and the given instructions; with neither, every group.
+
+    In a worker, a probe that faults or hangs is named in the report, and the others still run.
+    """
+    for text in instructions:
+        Operation(text, f"{device.arch}a")  # refuses bad text before anything runs
+    steps = _instruction_steps("instructions", instructions)
+    steps += [step for step in STEPS if step.group in groups or not (groups or instructions)]
     report = Profile(device.name, device.arch, device.limits.clock_hz // 10**6, samples)
-    for name, measure in chosen.items():
-        for result in measure(bench):
+    for step in steps:
+        results, faults = measure_step(step, device, samples, worker, timeout)
+        report.faults += faults
+        for result in results:
             if isinstance(result, LeastStall):
                 report.least_stalls.append(result)
             else:
-                report.groups.setdefault(name, []).append(result)
+                report.groups.setdefault(step.group, []).append(result)
     return report

@@ -3,46 +3,72 @@
 import platform
 import re
 from collections import Counter
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from datetime import UTC, datetime
 from importlib.metadata import PackageNotFoundError, version
 from pathlib import Path
 from typing import Any, get_args
 
 from sass121.chip import Device
-from sass121.qualify.outcome import Status
-from sass121.qualify.running import Result
+from sass121.errors import SassError
+from sass121.qualify.outcome import Result, Status
+from sass121.toolkit.programs import program_version
 
 FORMAT = "sass121-receipt"
 VERSION = 1
 
-_FOLDERS = re.compile(r"(?<![\w./])~?/(?:[^\s/]+/)+")
+_PROGRAMS = ("ptxas", "nvdisasm")
+_PACKAGES = ("cuda-bindings", "nvidia-cuda-nvrtc", "llvmlite", "numpy")
+# Paths under /proc name nobody, and a remedy may need one.
+_FOLDERS = re.compile(r"(?<![\w./])~?/(?!proc/)(?:[^\s/]+/)+")
+
+
+def describe_machine(device: Device | None) -> dict[str, Any]:
+    return {
+        "sass121": _release("sass121"),
+        "date": datetime.now(UTC).date().isoformat(),
+        "machine": platform.machine(),
+        "python": platform.python_version(),
+        "tools": {name: _program_release(name) for name in _PROGRAMS}
+        | {name: _release(name) for name in _PACKAGES},
+        "chip": device and _describe(device),
+    }
 
 
 def make_receipt(
-    results: Sequence[Result], device: Device | None, quick: bool, seconds: float
+    machine: Mapping[str, Any],
+    results: Sequence[Result],
+    quick: bool,
+    seconds: float,
+    is_finished: bool,
+    next_steps: Sequence[str],
 ) -> dict[str, Any]:
     counts = Counter(result.outcome.status for result in results)
     return {
         "format": FORMAT,
         "version": VERSION,
-        "sass121": _release(),
-        "date": datetime.now(UTC).date().isoformat(),
-        "machine": platform.machine(),
-        "python": platform.python_version(),
-        "chip": device and _describe(device),
+        **machine,
         "quick": quick,
         "seconds": round(seconds, 1),
-        "passed": not counts["failed"],
+        "finished": is_finished,
+        "passed": is_finished and counts["passed"] > 0 and not counts["failed"],
         "counts": {status: counts[status] for status in get_args(Status)},
         "items": [_without_folders(_item(result)) for result in results],
+        "next": list(next_steps),
     }
 
 
-def _release() -> str | None:
+def _release(package: str) -> str | None:
     try:
-        return version("sass121")
-    except PackageNotFoundError:  # a checkout that was never installed
+        return version(package)
+    except PackageNotFoundError:
+        return None
+
+
+def _program_release(program: str) -> str | None:
+    try:
+        return program_version(program)
+    except SassError:
         return None
 
 

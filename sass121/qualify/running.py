@@ -1,28 +1,26 @@
-"""Items run in child processes, so that a fault, a crash or a hang spoils only its own item."""
+"""Items run side by side, each in a child process."""
 
 import time
 from collections.abc import Callable, Sequence
-from concurrent.futures import ThreadPoolExecutor
-from itertools import chain
+from concurrent.futures import as_completed
 from queue import SimpleQueue
-from typing import NamedTuple
 
 from sass121.chip.isolation import Worker
-from sass121.errors import MissingToolError, SassError
-from sass121.qualify.outcome import Item, Outcome
-
-
-class Result(NamedTuple):
-    name: str
-    outcome: Outcome
-    seconds: float
+from sass121.errors import SassError
+from sass121.numerics.runner import LackingFormError
+from sass121.qualify.outcome import Child, Item, Outcome, Result
+from sass121.threads import Workers
 
 
 def run_items(
-    items: Sequence[Item], processes: int, timeout: float, on_result: Callable[[Result], None]
-) -> list[Result]:
-    """In the items' order. `on_result` hears of each in that order, those that run alone last."""
-    workers = [Worker() for _ in range(processes)]
+    items: Sequence[Item],
+    processes: int,
+    timeout: float,
+    on_result: Callable[[Result], None],
+    set_up: Callable[[], object] | None = None,
+) -> None:
+    """`on_result` hears of each item as it ends. Those that run alone come last."""
+    workers = [Worker(set_up) for _ in range(processes)]
     idle: SimpleQueue[Worker] = SimpleQueue()
     for worker in workers:
         idle.put(worker)
@@ -30,42 +28,31 @@ def run_items(
     def run(item: Item) -> Result:
         worker = idle.get()
         try:
-            return _run_item(worker, item, timeout)
+            return _run_item(item, Child(worker, timeout))
         finally:
             idle.put(worker)
 
-    results = {}
-    pool = ThreadPoolExecutor(processes)
+    pool = Workers(processes)
     try:
-        together = pool.map(run, [item for item in items if not item.runs_alone])
-        for result in chain(together, (run(item) for item in items if item.runs_alone)):
-            results[result.name] = result
-            on_result(result)
+        for done in as_completed([pool.submit(run, i) for i in items if not i.runs_alone]):
+            on_result(done.result())
+        for item in (item for item in items if item.runs_alone):
+            on_result(run(item))
     finally:
         pool.shutdown(wait=False, cancel_futures=True)
         for worker in workers:
-            worker.stop()
-    return [results[item.name] for item in items]
+            worker.close()
 
 
-def _run_item(worker: Worker, item: Item, timeout: float) -> Result:
+def _run_item(item: Item, child: Child) -> Result:
+    """Only a form that the chip lacks excuses an item. A missing tool leaves it untested."""
     start = time.monotonic()
     try:
-        outcome = worker.call(_check, item.check, timeout=timeout)
+        outcome = item.check(child)
+    except LackingFormError as reason:
+        outcome = Outcome("not run", str(reason))
     except SassError as error:
         outcome = Outcome("failed", str(error))
     if outcome.status == "failed":
-        worker.stop()  # a fault leaves the GPU unusable for the rest of that process
+        child.worker.stop()  # a fault leaves the GPU unusable for the rest of that process
     return Result(item.name, outcome, time.monotonic() - start)
-
-
-def _check(check: Callable[[], Outcome]) -> Outcome:
-    """Runs in the child process."""
-    try:
-        return check()
-    except MissingToolError as reason:
-        return Outcome("not run", str(reason))
-    except SassError as error:
-        return Outcome("failed", str(error))
-    except Exception as error:
-        return Outcome("failed", f"{type(error).__name__}: {error}")

@@ -1,17 +1,20 @@
 """One shipped function against its bounds and its shipped digests."""
 
 import json
+from collections.abc import Sequence
+
+import numpy as np
 
 from sass121.files import data_path, read_text
 from sass121.isa.targets import has_run_on_silicon
-from sass121.numerics import Function, Report, sweep
+from sass121.numerics import Function, Report, evaluate, sweep
 from sass121.numerics.catalog import find_function
 from sass121.numerics.digest import combine, split
 from sass121.numerics.records import record_path, shipped_record
-from sass121.qualify.checks import Backend
-from sass121.qualify.outcome import Outcome, verdict
+from sass121.qualify.outcome import Backend, Outcome, verdict
 
 _ONE = 0x3F800000
+_SAMPLED_BLOCKS, _SAMPLES_A_BLOCK = 4, 32
 _KEPT = ("backend", "arch", "code", "inputs", "max_ulp", "worst_input", "misrounded", "digest")
 
 
@@ -23,7 +26,9 @@ def check_sweep(name: str, backend: Backend, quick: bool) -> Outcome:
     document = report.to_json()
     details = {key: document[key] for key in _KEPT}
     if not report.passed:
-        details |= {key: document[key] for key in ("unwritten", "accuracy", "parity")}
+        details |= {key: document[key] for key in ("unwritten", "accuracy", "parity", "digests")}
+    if backend == "gpu" and report.parity and report.parity.differing:
+        details["samples"] = _differing_results(function, report.parity.differing)
     return verdict(report.passed, _describe(report), **details)
 
 
@@ -47,6 +52,24 @@ def _sample(function: Function) -> range:
     """The block from 0.5 to 2, or the first one of a smaller domain."""
     blocks = list(split(function.inputs))
     return next((block for block in blocks if _ONE in block), blocks[0])
+
+
+def _differing_results(function: Function, blocks: Sequence[range]) -> list[dict[str, str]]:
+    """Inputs on which the chip and the model differ, spread over the first blocks that do."""
+    samples = []
+    for block in blocks[:_SAMPLED_BLOCKS]:
+        inputs = np.arange(block.start, block.stop, dtype=np.uint32)
+        chip, model = (evaluate(function, inputs, backend) for backend in ("gpu", "cpu"))
+        differing = np.flatnonzero(chip != model)
+        samples += [
+            {
+                "input": f"{inputs[n]:#010x}",
+                "chip": f"{chip[n]:#010x}",
+                "model": f"{model[n]:#010x}",
+            }
+            for n in differing[:: len(differing) // _SAMPLES_A_BLOCK + 1]
+        ]
+    return samples
 
 
 def _describe(report: Report) -> str:

@@ -10,6 +10,21 @@ from sass121 import emulator
 from sass121.cubin import read_cubin
 
 OK = real.CUresult.CUDA_SUCCESS
+WITH_NO_EFFECT = {
+    "cuCtxPopCurrent",
+    "cuCtxPushCurrent",
+    "cuDevicePrimaryCtxRetain",
+    "cuDevicePrimaryCtxSetFlags",
+    "cuDeviceTotalMem",
+    "cuEventCreate",
+    "cuEventDestroy",
+    "cuEventElapsedTime",
+    "cuEventRecord",
+    "cuFuncSetAttribute",
+    "cuInit",
+    "cuModuleUnload",
+    "cuOccupancyMaxActiveBlocksPerMultiprocessor",
+}
 
 
 class FakeDriver:
@@ -32,7 +47,9 @@ class FakeDriver:
         gc.collect()  # so that no buffer is released into the next test's driver
 
     def __getattr__(self, name):
-        """A function with no result of its own succeeds, and gives a handle."""
+        """These succeed and give a handle. A call that the stand-in does not know is an error."""
+        if name not in WITH_NO_EFFECT:
+            raise AttributeError(f"the stand-in driver has no {name}")
 
         def function(*arguments):
             self.calls.append((name, *arguments))

@@ -17,7 +17,7 @@ GB10 = Limits(48, 1536, 1024, 101376, 24 << 20, 128 << 30, 2_400_000_000, True)
 class ModelChip:
     """Its results come `latency` cycles after their instruction, and its clock is `mhz`."""
 
-    name, limits = "model", GB10
+    name, limits, index = "model", GB10, 0
 
     def __init__(self, monkeypatch, arch, latency=4, mhz=2000):
         self.arch, self.latency, self.mhz = arch, latency, mhz

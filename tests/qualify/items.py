@@ -3,7 +3,8 @@
 import os
 import time
 
-from sass121.errors import MissingToolError, SassError
+from sass121.errors import SassError
+from sass121.numerics.runner import LackingFormError
 from sass121.qualify.outcome import verdict
 
 
@@ -15,8 +16,8 @@ def refuses():
     raise SassError("cannot read /home/somebody/project/words.txt")
 
 
-def lacks_a_tool():
-    raise MissingToolError("no GPU")
+def lacks_a_form():
+    raise LackingFormError("no FP4")
 
 
 def raises():

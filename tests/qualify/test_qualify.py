@@ -6,25 +6,26 @@ import pytest
 from sass121.files import data_path
 from sass121.numerics.catalog import shipped_functions
 from sass121.qualify import sweeps
-from sass121.qualify.outcome import Item
+from sass121.qualify.outcome import Item, in_child
 from sass121.qualify.plan import plan
-from sass121.qualify.receipt import make_receipt
+from sass121.qualify.receipt import describe_machine, make_receipt
 from sass121.qualify.running import run_items
 from tests.qualify import items
 
 
 def run(*checks, timeout=60):
-    listed = [Item(f"{n} {check.__name__}", check) for n, check in enumerate(checks)]
-    return run_items(listed, 1, timeout, lambda _: None)
+    listed = [Item(f"{n} {check.__name__}", in_child(check)) for n, check in enumerate(checks)]
+    run_items(listed, 1, timeout, (results := []).append)
+    return sorted(results)
 
 
 def test_no_item_stops_the_others_and_the_receipt_names_no_folder():
-    results = run(items.lacks_a_tool, items.refuses, items.raises, items.dies, items.passes)
-    receipt = make_receipt(results, None, quick=False, seconds=1)
+    results = run(items.lacks_a_form, items.refuses, items.raises, items.dies, items.passes)
+    receipt = make_receipt(describe_machine(None), results, False, 1, True, [])
     statuses = [item["status"] for item in receipt["items"]]
     reasons = [item["reason"] for item in receipt["items"]]
     assert statuses == ["not run", "failed", "failed", "failed", "passed"]
-    assert reasons[:3] == ["no GPU", "cannot read words.txt", "KeyError: 'missing'"]
+    assert reasons[:3] == ["no FP4", "cannot read words.txt", "KeyError: 'missing'"]
     assert "status 7" in reasons[3]
     assert (receipt["chip"], receipt["passed"], receipt["version"]) == (None, False, 1)
 
@@ -35,10 +36,9 @@ def test_an_item_that_hangs_is_stopped():
     assert "did not answer" in result.outcome.reason
 
 
-def test_the_command_writes_a_receipt_that_accounts_for_every_item(cli, monkeypatch, tmp_path):
-    monkeypatch.setattr("sass121.qualify.plan.find_device", lambda: None)
+def test_the_command_writes_a_receipt_that_accounts_for_every_item(cli, tmp_path):
     only = ["--only", "example reduce", "--only", "sweep mufu.rcp"]
-    result = cli("qualify", "--quick", *only, "-o", tmp_path / "receipt.json")
+    result = cli("qualify", "--quick", "--backend=cpu", *only, "-o", tmp_path / "receipt.json")
     receipt = json.loads((tmp_path / "receipt.json").read_text())
     assert (result.exit_code, receipt["chip"], receipt["counts"]["passed"]) == (0, None, 2)
     assert [item["name"] for item in receipt["items"]] == [item.name for item in plan("cpu", True)]

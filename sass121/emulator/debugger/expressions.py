@@ -7,7 +7,6 @@ from collections.abc import Callable
 from functools import cache, reduce
 from typing import Any, NamedTuple
 
-import ml_dtypes
 import numpy as np
 
 from sass121.emulator.memory import Array
@@ -15,17 +14,8 @@ from sass121.emulator.registers import PREDICATE_FILES
 from sass121.emulator.warps import WARP_SIZE
 from sass121.emulator.wave import Wave
 from sass121.errors import SassError
+from sass121.fp.dtypes import SCALAR_TYPES, SHORT_NAMES
 
-TYPES: dict[str, np.dtype[Any]] = {
-    **{f"u{bits}": np.dtype(f"uint{bits}") for bits in (8, 16, 32, 64)},
-    **{f"s{bits}": np.dtype(f"int{bits}") for bits in (8, 16, 32, 64)},
-    **{f"f{bits}": np.dtype(f"float{bits}") for bits in (16, 32, 64)},
-    "bf16": np.dtype(ml_dtypes.bfloat16),
-    "e4m3": np.dtype(ml_dtypes.float8_e4m3fn),
-    "e5m2": np.dtype(ml_dtypes.float8_e5m2),
-    "e8m0": np.dtype(ml_dtypes.float8_e8m0fnu),
-    "e2m1": np.dtype(ml_dtypes.float4_e2m1fn),
-}
 _REGISTER = re.compile(r"(R|UR|P|UP)(\d{1,3})")
 _PARTS = {"lo": 0, "hi": 1}
 _OPERATORS: dict[type, Callable[..., Any]] = {
@@ -50,9 +40,9 @@ class Span(NamedTuple):
 
 
 def dtype_of(type: str) -> np.dtype[Any]:
-    if type not in TYPES:
-        raise SassError(f"unknown type {type!r}: the types are {', '.join(TYPES)}")
-    return TYPES[type]
+    if type not in SHORT_NAMES:
+        raise SassError(f"unknown type {type!r}: the types are {', '.join(SHORT_NAMES)}")
+    return SCALAR_TYPES[type]
 
 
 def as_type(data: Array, type: str) -> Array:
@@ -167,5 +157,5 @@ class Scope:
         data = self.stored(operand, dtype_of(type).itemsize)
         if data is None:
             data = np.array(self.value(operand), np.int64)[..., None].view(np.uint8)
-        first = as_type(data[..., : TYPES[type].itemsize], type)[..., 0]
+        first = as_type(data[..., : SCALAR_TYPES[type].itemsize], type)[..., 0]
         return first.astype(np.int64 if first.dtype.kind in "iu" else np.float64)

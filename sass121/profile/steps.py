@@ -1,0 +1,79 @@
+"""One step of a profile, measured so that a probe which faults or hangs costs only its figure."""
+
+import math
+from collections.abc import Callable, Iterable, Mapping, Sequence
+from contextlib import ExitStack
+from typing import NamedTuple
+
+from sass121.chip import Device, DriverError, KernelTimeoutError, open_device
+from sass121.chip.isolation import Worker, WorkerError
+from sass121.codec import extra_tables
+from sass121.profile.arithmetic import LeastStall
+from sass121.profile.bench import Bench, Figure
+
+_MOST_FAULTS = 3  # in one step: its probes are alike, and a hang takes half a minute
+
+_child_settings = ExitStack()
+
+Result = Figure | LeastStall
+
+
+class Step(NamedTuple):
+    group: str
+    name: str
+    measure: Callable[[Bench], Iterable[Result]]  # it must pickle
+
+
+class Fault(NamedTuple):
+    probe: str  # the figure that was being measured, or else the step
+    reason: str
+
+
+class Attempt(NamedTuple):
+    results: list[Result]
+    fault: Fault | None = None
+    figures: Mapping[str, Figure] = {}  # all that need no second measurement
+
+
+def measure_step(
+    step: Step, device: Device, samples: int, worker: Worker | None, timeout: float
+) -> tuple[list[Result], list[Fault]]:
+    """With no worker it runs in this process, which cannot use the GPU after a fault."""
+    if worker is None:
+        return list(step.measure(Bench(device, samples))), []
+    faults: list[Fault] = []
+    attempt = Attempt([])
+    while len(faults) < _MOST_FAULTS:
+        try:
+            attempt = worker.call(
+                _attempt, step, device.index, samples, attempt.figures, timeout=timeout
+            )
+        except WorkerError as error:
+            return attempt.results, [*faults, Fault(step.name, str(error))]
+        if attempt.fault is None:
+            return attempt.results, faults
+        worker.stop()
+        faults.append(attempt.fault)
+        if attempt.fault.probe not in attempt.figures:
+            break
+    return attempt.results, [*faults, Fault(step.name, "its other probes were not run")]
+
+
+def keep_tables(paths: Sequence[str]) -> None:
+    """Sets up a child process to encode with the user's tables, for the rest of its life."""
+    _child_settings.enter_context(extra_tables(*paths))
+
+
+def _attempt(step: Step, index: int, samples: int, figures: Mapping[str, Figure]) -> Attempt:
+    """Runs in the child process. A figure that faulted is kept as NaN, to be passed over."""
+    bench, results = Bench(open_device(index), samples), list[Result]()
+    bench.figures.update(figures)
+    try:
+        for result in step.measure(bench):
+            if not (isinstance(result, Figure) and math.isnan(result.value)):
+                results.append(result)
+    except (DriverError, KernelTimeoutError) as error:
+        if bench.measuring:
+            bench.figures[bench.measuring] = Figure(bench.measuring, "", *[math.nan] * 4)
+        return Attempt(results, Fault(bench.measuring or step.name, str(error)), bench.figures)
+    return Attempt(results)
