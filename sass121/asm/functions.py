@@ -1,23 +1,29 @@
 """The functions of a source: where each starts, and the directives that describe them."""
 
 import re
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from functools import cached_property
 
 from sass121.asm.draft import DIRECTIVES, Draft
 from sass121.asm.drafting import OpenFunction
 from sass121.asm.report import Report
 from sass121.codec import Codec, get_codec
+from sass121.cubin.attributes import pack_u32
 from sass121.cubin.elf import printable
 from sass121.cubin.inputs import UNNAMED_KERNEL
+from sass121.cubin.layout import align_up
+from sass121.cubin.writer import DATA_ALIGN
+from sass121.errors import SassError
 from sass121.isa.targets import Target
 from sass121.syntax.directive import Directive, suggest
 from sass121.syntax.source import Line
 
 _KERNEL_NAME = re.compile(r"[!-~]{1,16384}")
+_BANK_BYTES = 0x10000
 _OTHER_DIRECTIVES = (
     *(".arch", ".kernel", ".raw", ".const", ".macro", ".repeat", ".for", ".if", ".elif", ".else"),
     *(".scope", ".end", ".include", ".error", ".reg", ".ureg", ".pred", ".upred", ".breg"),
+    ".data",
 )
 
 
@@ -33,6 +39,7 @@ class Functions:
     ) -> None:
         self.target, self.report, self.is_listing = target, report, is_listing
         self.drafts: dict[str, Draft] = {}
+        self.data = bytearray()  # the constant bank that the kernels share
         self.open: OpenFunction | None = None
         self._before_finishing = before_finishing
 
@@ -79,6 +86,16 @@ class Functions:
             hint = suggest(name, (*DIRECTIVES, *_OTHER_DIRECTIVES))
             raise directive.error(f"unknown directive {name}{hint}")
         self.current(line).draft.apply(directive, line, self.target)
+
+    def add_data(self, words: Sequence[int]) -> int:
+        """The offset that they get in the bank. It is aligned for the widest load."""
+        if self.is_listing:
+            raise SassError("a listing's constant data is in its .section lines, and not in .data")
+        offset = align_up(len(self.data), DATA_ALIGN)
+        if offset + 4 * len(words) > _BANK_BYTES:
+            raise SassError(f"the constant data outgrows its bank of {_BANK_BYTES} bytes")
+        self.data += bytes(offset - len(self.data)) + pack_u32([word % 2**32 for word in words])
+        return offset
 
     def finish(self) -> None:
         if function := self.open:

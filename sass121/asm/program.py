@@ -14,6 +14,7 @@ from sass121.bits import pack_words
 from sass121.codec import get_codec
 from sass121.cubin import Cubin, Function
 from sass121.cubin.elf import printable
+from sass121.cubin.function import DATA_BANK
 from sass121.cubin.writer import write_cubin
 from sass121.errors import Diagnostic
 from sass121.isa.targets import DEFAULT_ARCH, Target
@@ -115,6 +116,8 @@ def _settled_functions(reading: Reading, settler: Settler) -> list[Function]:
     codec, functions = get_codec(target.name), []
     for draft in reading.drafts:
         function = as_function(draft, target, measure(draft.words, codec))
+        if reading.data:
+            function = replace(function, constant_banks={DATA_BANK: reading.data})
         code = pack_words(settler.settle(draft, function))
         if not (settler.is_fragment or reading.listing_format):
             code = with_trailer(code, codec)

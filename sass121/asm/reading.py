@@ -30,6 +30,7 @@ class Reading(NamedTuple):
     is_paste: bool
     listing_format: str | None  # the kind of file that a listing was made from
     rest: Sequence[Line]  # what follows a listing's code
+    data: bytes  # of `.data`
 
 
 def read_functions(
@@ -62,7 +63,8 @@ def read_functions(
         _warn_of_unused(defines, expansion.spelled, first, report)
         if needs_cubin:
             assumed = with_variant(assumed, drafts, report, choice.is_fixed)
-        return Reading(assumed, drafts, report, first, paste is not None, form, rest), choice
+        data = bytes(expansion.functions.data)
+        return Reading(assumed, drafts, report, first, paste is not None, form, rest, data), choice
 
     try:
         return attempt(asked or get_target((paste and paste.arch) or default_arch))[0]

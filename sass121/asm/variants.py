@@ -1,4 +1,4 @@
-"""The forms that ptxas writes only for a target's `a` or `f` variant."""
+"""What ptxas allows only for a target's `a` or `f` variant."""
 
 from collections.abc import Iterator, Sequence
 
@@ -10,6 +10,7 @@ from sass121.isa.targets import SPECIFIC, Target, get_target, is_target
 from sass121.syntax.source import Line
 
 _OPCODE_MASK = 0xFFF
+_PLAIN_SHARED_BYTES = 48 << 10
 _NARROW = ("E2M1", "E2M3", "E3M2")
 # By mnemonic, the modifiers of which any one needs the variant. With none, every form does.
 _NEEDS: dict[str, tuple[str, ...]] = {
@@ -25,6 +26,15 @@ _NEEDS: dict[str, tuple[str, ...]] = {
 def with_variant(target: Target, drafts: Sequence[Draft], report: Report, is_fixed: bool) -> Target:
     """The target that the code needs. A cubin's listing keeps its own, so an edit is refused."""
     name = target.chip + SPECIFIC
+    for draft in () if target.is_specific else drafts:
+        if draft.resources.get(".shared", 0) > _PLAIN_SHARED_BYTES:
+            need = f"needs {name}" if is_target(name) else "must be dynamic"
+            problem = f"static shared memory beyond {_PLAIN_SHARED_BYTES} bytes {need}"
+            if is_fixed or target.variant or not is_target(name):
+                draft.faults.append(draft.line.error(f"{problem}, and this is {target.name}"))
+            else:
+                report.warning(draft.line, f"{problem}, so the cubin is for that target")
+                return get_target(name)
     if target.variant or not is_target(name):
         return target
     for draft in drafts:

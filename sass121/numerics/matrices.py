@@ -6,10 +6,10 @@ from typing import Any
 import numpy as np
 from numpy.typing import ArrayLike, NDArray
 
-from sass121.chip.parameters import NARROW_TYPES
 from sass121.codec import get_codec
 from sass121.emulator.meanings.floating import Unit
 from sass121.errors import SassError
+from sass121.fp.dtypes import NARROW_NAMES
 from sass121.fp.fitted import Rule
 from sass121.fp.formats import DOUBLE, Rounding
 from sass121.fp.lanes import F64, I32, U32, U64, Lanes
@@ -19,15 +19,16 @@ from sass121.isa.targets import DEFAULT_ARCH, get_target
 
 Array = NDArray[Any]
 
-_INPUTS: dict[np.dtype[Any], str] = {
-    np.dtype(np.float16): "F16",
-    np.dtype(np.float32): "TF32",
-    np.dtype(np.float64): "F64",
-    np.dtype(np.int8): "S8",
-    np.dtype(np.uint8): "U8",
-    **{dtype: name.upper() for name, dtype in NARROW_TYPES.items() if name != "e8m0"},
+# By the name of an array's dtype.
+_INPUTS = {
+    "float16": "F16",
+    "float32": "TF32",
+    "float64": "F64",
+    "int8": "S8",
+    "uint8": "U8",
+    **{dtype: name.upper() for name, dtype in NARROW_NAMES.items() if name != "e8m0"},
 }
-_SCALES = {NARROW_TYPES["e8m0"]: "E8", NARROW_TYPES["e4m3"]: "UE4M3"}
+_SCALES = {NARROW_NAMES["e8m0"]: "E8", NARROW_NAMES["e4m3"]: "UE4M3"}
 _BYTES = {"S8", "U8"}
 _DMMA_DEPTH = 4
 
@@ -85,10 +86,10 @@ def _matrix(name: str, value: ArrayLike) -> Array:
 
 
 def _input_type(name: str, matrix: Array) -> str:
-    if matrix.dtype not in _INPUTS:
-        known = ", ".join(map(str, _INPUTS))
+    if matrix.dtype.name not in _INPUTS or not matrix.dtype.isnative:
+        known = ", ".join(_INPUTS)
         raise SassError(f"no matrix instruction takes {name}'s {matrix.dtype}; they take {known}")
-    return _INPUTS[matrix.dtype]
+    return _INPUTS[matrix.dtype.name]
 
 
 def _choose_unit(types: tuple[str, str], is_scaled: bool, wanted: str | None, arch: str) -> str:
@@ -128,7 +129,7 @@ def _with_scales(
     if scale_a is None or scale_b is None:
         raise SassError("give both scale_a and scale_b, or neither")
     scale_a, scale_b = _matrix("scale_a", scale_a), _matrix("scale_b", scale_b)
-    type = _SCALES.get(scale_a.dtype)
+    type = _SCALES.get(scale_a.dtype.name)
     if type is None or scale_b.dtype != scale_a.dtype:
         raise SassError(
             f"the scales are {scale_a.dtype} and {scale_b.dtype}, but both must be float8_e8m0fnu"

@@ -1,10 +1,13 @@
 """ptxas's instructions, assembled as a source, get ptxas's attributes."""
 
+import numpy as np
 import pytest
 
 from sass121 import SassError, assemble, disassemble
 from sass121.cubin import read_cubin
+from sass121.launch import run
 from sass121.toolkit.compilers import compile_ptx
+from tests.asm.samples import run_on
 from tests.cubin.test_writer import as_source, attributes, sections
 
 LOAD = """ld.global.v4.u32 {r0,r1,r2,r3},[a]; ld.global.v4.u32 {r4,r5,r6,r7},[a+16];
@@ -116,3 +119,57 @@ def test_a_listing_obeys_its_cluster_and_block_size():
 def test_shapes_that_no_launch_has_are_refused(directives, cause):
     with pytest.raises(SassError, match=cause):
         assemble(f".kernel k\n{directives}\nEXIT")
+
+
+def test_static_shared_memory_has_the_limit_of_ptxas():
+    def body(size):
+        return f".shared .align 16 .b8 s[{size}]; st.volatile.shared.u32 [s],1;"
+
+    compiled("", body(49152), "sm_121"), compiled("", body(49168), "sm_121a")
+    with pytest.raises(SassError, match="too much shared data"):
+        compiled("", body(49168), "sm_121")
+    assert read_cubin(assemble(".kernel k\n.shared 49152\nEXIT")).target.name == "sm_121"
+    with pytest.warns(UserWarning, match="needs sm_121a"):
+        assert read_cubin(assemble(".kernel k\n.shared 49168\nEXIT")).target.name == "sm_121a"
+    with pytest.raises(SassError, match="needs sm_121a, and this is sm_121f"):
+        assemble(".kernel k\n.shared 49168\nEXIT", "sm_121f")
+
+
+WITH_DATA = """
+.data first = 7
+.kernel other
+EXIT
+.kernel k
+.param ptr out
+.data table = f32_bits(0.5), -1, range(2)
+.reg i, value
+.reg.64 p
+S2R i, SR_TID.X
+element p, out, i, 4
+SHF.L.U32 i, i, 2, RZ
+LDC value, c[0x3][i + table]
+STG.E global[p], value
+EXIT"""
+
+
+@pytest.mark.parametrize("backend", ["cpu", pytest.param("gpu", marks=pytest.mark.gpu)])
+def test_a_kernel_reads_its_constant_data(backend):
+    run(WITH_DATA, out := np.zeros(4, np.uint32), block=4, kernel="k", backend=backend)
+    assert out.tolist() == [0x3F000000, 0xFFFFFFFF, 0, 1]
+
+
+def test_constant_data_has_the_section_of_ptxas():
+    ptx = ".version 9.0\n.target sm_121\n.visible .const .u32 t[8];\n.entry k() { ret; }"
+    ours, theirs = assemble(WITH_DATA), compile_ptx(ptx, "sm_121")
+    assert sections(ours)[".nv.constant3"] == sections(theirs)[".nv.constant3"]
+    assert "CONSTANT[3]:32" in run_on("cuobjdump", ours, "-res-usage")
+    assert assemble(disassemble(ours)) == ours
+
+
+@pytest.mark.parametrize(
+    ("words", "cause"),
+    [("0.5", "use f32_bits"), ("1 << 32", "32 bits"), ("range(16385)", "outgrows its bank")],
+)
+def test_data_that_does_not_fit_is_refused(words, cause):
+    with pytest.raises(SassError, match=cause):
+        assemble(f".data t = {words}\nEXIT")

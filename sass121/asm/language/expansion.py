@@ -282,6 +282,17 @@ class Expansion:
         if name.text not in self._given or self._scope.local_depth:
             self._define(name, self._evaluator.value(command.values[0]))
 
+    def _data(self, command: Command) -> None:
+        words = []
+        for node in command.values:
+            for value in self._evaluator.items([node]):
+                if not isinstance(value, int) or not -(2**31) <= value < 2**32:
+                    advice = ": use f32_bits()" if isinstance(value, float) else ""
+                    message = f"{describe(value)} is not a word of 32 bits{advice}"
+                    raise InstructionError(message, node.start)
+                words.append(value)
+        self._define(command.names[0], self.functions.add_data(words))
+
     def _registers(self, command: Command) -> None:
         for name, declared in declared_registers(command, self._evaluator):
             variables = declared if isinstance(declared, list) else [declared]
@@ -414,6 +425,7 @@ class Expansion:
 
 _COMMANDS: dict[str, Callable[[Expansion, Command], None]] = {
     "const": Expansion._const,
+    "data": Expansion._data,
     "include": Expansion._include,
     "error": Expansion._error,
     **dict.fromkeys(REGISTER_FILES, Expansion._registers),
