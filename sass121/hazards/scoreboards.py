@@ -200,8 +200,13 @@ class _Assignment:
         return place
 
     def _waiter_after(self, index: int) -> int:
-        after = range(index + 1, min(index + _FARTHEST_MOVE, self._program.size))
-        return next((n for n in after if self._program.effects[n].can_wait), index + 1)
+        """The next instruction that ptxas lets wait. A fence's result cannot be put off so long."""
+        every = self._program.effects
+        for later in range(index + 1, min(index + _FARTHEST_MOVE, self._program.size)):
+            is_due = every[later].step.transfer or every[index].unit.signals == "W"
+            if every[later].can_wait and (every[later].habit.may_wait or is_due):
+                return later
+        return index + 1
 
     def _wait(self, index: int, mask: int) -> bool:
         """Whether that changed anything."""

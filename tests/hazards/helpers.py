@@ -5,7 +5,7 @@ from functools import cache
 from sass121.bits import WORD_BYTES
 from sass121.codec import get_codec
 from sass121.cubin import read_cubin
-from sass121.hazards import Code, check
+from sass121.hazards import Code, check, schedule
 from sass121.isa.control import Control
 from sass121.toolkit.libraries import extract_cubins, find_library
 from tests.kernels.corpus import compile_corpus
@@ -50,6 +50,14 @@ def found(listing, arch="sm_90", **fields):
         for f in findings(listing, arch, **fields)
         if f.is_error
     ]
+
+
+def controls(listing, arch="sm_90"):
+    """As scheduled, which must leave no finding."""
+    code, kept = parse(listing, arch)
+    words = schedule(code, kept)
+    assert check(code._replace(words=words)) == []
+    return [Control.from_word(word) for word in words]
 
 
 def codes_of(data):

@@ -10,6 +10,8 @@ from sass121.isa.control import Control
 from sass121.isa.targets import TABLE_TAGS
 from tests.hazards.helpers import findings, parse
 
+FLOOR = {"hazard": "raw", "earlier": "FADD R0, R1, R1", "later": "FMUL R2, R0, R3", "cycles": 9}
+
 
 @pytest.mark.parametrize("tag", TABLE_TAGS)
 def test_every_mnemonic_has_a_unit(tag):
@@ -64,6 +66,30 @@ def test_a_measured_latency_replaces_the_models(measure, cycles):
     assert Control.from_word(words[0]).stall == cycles
 
 
+@pytest.mark.parametrize(
+    ("floor", "listing"),
+    [
+        (FLOOR, "FFMA R8, R1, R1, R1\nFADD R9, R8, R8"),
+        (FLOOR | {"hazard": "war", "later": "FMUL R1, R3, R3"}, "FMUL R8, R4, R5\nFADD R4, R9, R9"),
+        (FLOOR | {"hazard": "waw", "later": "FMUL R0, R3, R3"}, "FMUL R8, R4, R5\nFADD R8, R9, R9"),
+    ],
+)
+def test_a_row_of_the_matrix_holds_for_its_units(measure, floor, listing):
+    measured = measure(matrix=[floor])
+    (finding,) = findings(f"S8 | {listing}", latencies=measured)
+    assert finding.is_error and "needs 9 (measured on a test chip)" in finding.message
+    assert Control.from_word(schedule(parse(listing)[0], latencies=measured)[0]).stall == 9
+
+
+def test_a_matrix_takes_away_the_margin_and_turns_borne_gaps_into_warnings(measure):
+    measured = measure(arch="sm_121", matrix=[FLOOR | {"cycles": 3}])
+    listing = "FADD R0, R1, R1\nFMUL R2, R0, R0"
+    found = [findings(f"S{n} | {listing}", "sm_121", measured) for n in (2, 3, 4)]
+    assert [[f.severity for f in each] for each in found] == [["error"], ["warning"], []]
+    words = schedule(parse(listing, "sm_121")[0], latencies=measured)
+    assert Control.from_word(words[0]).stall == 4
+
+
 def test_a_measured_latency_holds_for_its_own_pair_only(measure):
     measured = measure({"writer": "IMAD", "reader": "FADD", "cycles": 1})
     assert findings("S1 | IMAD R0, R1, R2, R3\nFMUL R4, R0, R0", latencies=measured)
@@ -78,6 +104,12 @@ def test_a_measured_latency_holds_for_its_own_pair_only(measure):
         ({"arch": "sm_50"}, "unknown target"),
         ({"latencies": 3}, "must be a list"),
         ({"latencies": [{"writer": "MOV", "reader": "MOV", "cycles": 0}]}, "1 to 64 cycles"),
+        ({"latencies": [{"writer": "FDAD", "reader": "MOV", "cycles": 4}]}, "names FDAD"),
+        ({"latencies": [{"writer": "MOV", "reader": "IMAD.WIED", "cycles": 4}]}, "IMAD.WIED"),
+        ({"latencies": [{"writer": "QMMA", "reader": "MOV", "cycles": 4}]}, "names QMMA"),
+        ({"matrix": [FLOOR | {"earlier": "FDAD R0, R1, R1"}]}, "is no instruction"),
+        ({"matrix": [FLOOR | {"later": "FMUL R2, R3, R3"}]}, "have no raw"),
+        ({"matrix": [{"cycles": 4}]}, "needs a hazard"),
     ],
 )
 def test_bad_measurements_are_refused(measure, changes, reason):

@@ -5,16 +5,9 @@ from hypothesis import strategies as st
 from sass121.errors import SassError
 from sass121.hazards import check, reschedule, schedule
 from sass121.isa.control import CONTROL_MASK, REUSE_MASK, Control
-from tests.hazards.helpers import TARGETS, findings, parse
+from tests.hazards.helpers import TARGETS, controls, findings, parse
 
 LOAD = "LDG.E R0, desc[UR4][R2.64]"
-
-
-def controls(listing, arch="sm_90"):
-    code, kept = parse(listing, arch)
-    words = schedule(code, kept)
-    assert check(code._replace(words=words)) == []
-    return [Control.from_word(word) for word in words]
 
 
 def waits_for(waiter, scoreboard):
@@ -94,6 +87,12 @@ def test_an_instruction_of_unknown_timing_gets_both_protections():
     assert [finding.severity for finding in findings(listing)] == ["warning"]
 
 
+def test_a_form_that_ptxas_rarely_shows_gets_the_safest_bits():
+    load, before, rare, _ = controls(f"{LOAD}\nNOP\nUBLKPF.L2 [UR4], UR6\nNOP")
+    assert waits_for(before, load.write_scoreboard) and not rare.wait_mask
+    assert before.stall >= 14 and rare.stall == 15
+
+
 def test_reuse_flags_stay_where_they_are_right():
     right, _ = parse("FFMA R0, R1.reuse, R2, R3\nFFMA R4, R1, R0, R3")
     stale, _ = parse("FFMA R0, R1, R0.reuse, R3\nFFMA R4, R1, R0, R3")
@@ -126,6 +125,11 @@ SHAPES = [
     "BRA `(line{line})",
     "CALL.REL.NOINC `(line{line})",
     "RET.REL.NODEC R{a} 0x0",
+    "LDGSTS.E [R{a}], desc[UR4][R{b}.64]",
+    "LDGDEPBAR",
+    "DEPBAR.LE SB0, 0x1",
+    "BAR.SYNC.DEFER_BLOCKING 0x0",
+    "MEMBAR.ALL.GPU",
     "EXIT",
 ]
 LINES = 14
@@ -142,13 +146,14 @@ instructions = st.builds(
 )
 
 
-@settings(max_examples=150, deadline=None, derandomize=True)
+@settings(max_examples=100, deadline=None, derandomize=True)
 @given(st.lists(instructions, min_size=LINES, max_size=LINES), st.sampled_from(TARGETS), st.data())
 def test_any_program_is_scheduled_safely_and_only_its_free_control_bits_change(lines, arch, data):
     code, _ = parse("\n".join(f"line{n}: {line}" for n, line in enumerate(lines)), arch)
     words = schedule(code)
     assert check(code._replace(words=words)) == []
     assert [word & ~CONTROL_MASK for word in words] == [w & ~CONTROL_MASK for w in code.words]
+    assert check(code._replace(words=schedule(code, reuse=True))) == []
     kept = data.draw(st.sets(st.integers(0, LINES - 1)))
     partly = schedule(code, kept)
     assert [partly[index] for index in kept] == [code.words[index] for index in kept]

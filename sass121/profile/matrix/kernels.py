@@ -95,7 +95,8 @@ def _fold(place: Place) -> list[str]:
 
 
 class Kernels:
-    def __init__(self, arch: str) -> None:
+    def __init__(self, arch: str, room: int = ROOM) -> None:
+        self._room = room
         self._codec = get_codec(arch)
         self._encode = cache(self._codec.encode)
         self._ends = cache(self._head_and_tail)
@@ -109,10 +110,10 @@ class Kernels:
             )
         )
         fills = [f"MOV R8, {_ONE:#x}", *(line for place in places for line in _fill(place))]
-        source = _FRAME.format(fraction=_FRACTION, fills="\n".join(fills), room=ROOM, slow=_SLOW)
+        source = _FRAME.format(fraction=_FRACTION, fills="\n".join(fills), room=room, slow=_SLOW)
         self._cubin = assemble(source, arch, name="matrix")
         kernel = read_cubin(self._cubin).kernel()
-        nops = self._slowly(["NOP"]) * ROOM
+        nops = self._slowly(["NOP"]) * room
         self._start = self._cubin.index(nops)
         self._nop = self._encode("NOP")
         store = next(word for word in kernel.words if self._codec.decode(word).mnemonic == "STG")
@@ -134,7 +135,7 @@ class Kernels:
         used = 0
         for loop in map(self._loop, trials):
             size = len(loop.before) + loop.room + len(loop.after)
-            if used + size > ROOM * WORD_BYTES:
+            if used + size > self._room * WORD_BYTES:
                 yield batch
                 batch, used = [], 0
             batch.append(loop)
@@ -158,15 +159,15 @@ class Kernels:
         return loop.before + body + padding + loop.after
 
     def _body(self, loop: Loop, gap: int) -> bytes:
-        spaced = self._spaced
+        code = self._spaced
         signal = None if loop.trial.pair.later.unit.timing == "fixed" else 0
         if not loop.trial.lanes:
             links = loop.words[1:] if gap == REVERSED else loop.words
-            return b"".join([spaced(link, gap or SAFE_GAP) for link, _ in links])
+            return b"".join([code(link, gap or SAFE_GAP) for link, _ in links])
         if gap == REVERSED:
-            parts = (spaced(b, 1, signal) + self._settle + spaced(a, 1) for a, b in loop.words)
+            parts = (code(b, 1, signal) + self._settle + code(a, 1) for a, b in loop.words)
             return b"".join(parts)
-        return b"".join([spaced(a, gap) + spaced(b, 1, signal) for a, b in loop.words])
+        return b"".join([code(a, gap) + code(b, 1, signal) for a, b in loop.words])
 
     def _head_and_tail(self, places: tuple[Place, ...]) -> tuple[bytes, bytes]:
         parts = [part for place in places for part in place.parts()]
@@ -180,8 +181,12 @@ class Kernels:
         return pack_words([control.apply(self._encode(text)) for text in texts])
 
     def _with_gap(self, word: int, gap: int, signal: int | None = None) -> bytes:
-        """The word, and the NOPs that make the next one issue `gap` cycles on, with no yield."""
-        count = -(-gap // _LONGEST)
-        first, *others = (Control(yields=False, stall=(gap + n) // count) for n in range(count))
-        timed = first._replace(write_scoreboard=signal).apply(word)
-        return pack_words([timed, *(control.apply(self._nop) for control in others)])
+        return pack_words(spaced(word, gap, self._nop, signal))
+
+
+def spaced(word: int, gap: int, nop: int, signal: int | None = None) -> list[int]:
+    """The word, and the NOPs that make the next one issue `gap` cycles on, with no yield."""
+    count = -(-gap // _LONGEST)
+    first, *others = (Control(yields=False, stall=(gap + n) // count) for n in range(count))
+    timed = first._replace(write_scoreboard=signal).apply(word)
+    return [timed, *(control.apply(nop) for control in others)]

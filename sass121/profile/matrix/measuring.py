@@ -1,17 +1,25 @@
 """Running every pair at every gap, and finding the least gap from which all results are right."""
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterable, Iterator, Sequence
+from functools import cache, partial
 
 import numpy as np
 from numpy.typing import NDArray
 
 from sass121.chip import load_assembled
+from sass121.codec import get_codec
+from sass121.hazards import Code, check
 from sass121.hazards.measured import Floor
 from sass121.profile.bench import WARP, Bench
-from sass121.profile.matrix.kernels import REVERSED, SAFE_GAP, THREADS, Kernels, Loop, Trial
+from sass121.profile.matrix.kernels import REVERSED, SAFE_GAP, THREADS, Kernels, Loop, Trial, spaced
 from sass121.profile.matrix.pairs import Pair, all_pairs
 
 _LONGEST_GAP, _LONGEST_MATRIX_GAP = 16, 36
+# A lone warp issues as early as it may. Many warps compete for the units.
+_LAUNCHES = {"one warp": WARP, "many warps": THREADS}
+_MODES = {0: "chain", 1: "single"}
+
+Checksums = list[NDArray[np.uint32]]  # for each launch, a row a trial and a column a thread
 
 
 def measure_matrix(bench: Bench) -> Iterator[Floor]:
@@ -21,8 +29,11 @@ def measure_matrix(bench: Bench) -> Iterator[Floor]:
     for is_matrix, longest in ((False, _LONGEST_GAP), (True, _LONGEST_MATRIX_GAP)):
         trials = (t for p in pairs if p.earlier.unit.matrix == is_matrix for t in trials_of(p))
         for batch in kernels.batches(trials):
-            for trial, way, cycles in _measure_batch(bench, kernels, batch, longest):
-                floors[trial.pair][way] = cycles
+            least = least_right_gaps(partial(_run, bench, kernels, batch), longest)
+            for launch, row in zip(_LAUNCHES, least.tolist(), strict=True):
+                for (pair, lanes), cycles in zip((loop.trial for loop in batch), row, strict=True):
+                    if cycles:
+                        floors[pair][f"{_MODES.get(lanes, 'burst')}, {launch}"] = cycles
     for pair, ways in floors.items():
         if ways:
             yield Floor(pair.hazard, *pair.texts(), max(ways.values()), ways)
@@ -35,29 +46,37 @@ def trials_of(pair: Pair) -> Iterator[Trial]:
         yield Trial(pair, 0)
 
 
-def _measure_batch(
-    bench: Bench, kernels: Kernels, batch: Sequence[Loop], longest: int
-) -> Iterator[tuple[Trial, str, int]]:
-    def run(gap: int) -> list[NDArray[np.uint32]]:
-        """The checksums of a lone warp, which issues as early as it may, and of many."""
-        found = []
-        with load_assembled(bench.device, kernels.cubin(batch, gap)) as module:
-            for threads in (WARP, THREADS):
-                module.kernel().launch(1, threads, bench.data)
-                checksums = bench.data.read(np.uint32, len(batch) * THREADS)
-                found.append(checksums.reshape(len(batch), THREADS)[:, :threads])
-        return found
-
+def least_right_gaps(run: Callable[[int], Checksums], longest: int) -> NDArray[np.int64]:
+    """For each launch and trial, the gap from which all are right; 0 where a hazard cannot show."""
     right = run(SAFE_GAP)
 
     def is_wrong(gap: int) -> NDArray[np.bool_]:
         return np.array([(a != b).any(axis=1) for a, b in zip(run(gap), right, strict=True)])
 
     is_telling = is_wrong(REVERSED) & ~is_wrong(SAFE_GAP - 1)
-    least = np.ones(is_telling.shape, int)
+    least = np.ones(is_telling.shape, np.int64)
     for gap in range(1, longest + 1):
         least[is_wrong(gap)] = gap + 1
-    for row, number in zip(*np.nonzero(is_telling), strict=True):
-        trial = batch[number].trial
-        mode = {0: "chain", 1: "single"}.get(trial.lanes, "burst")
-        yield trial, f"{mode}, {('one warp', 'many warps')[row]}", int(least[row, number])
+    return np.where(is_telling, least, 0)
+
+
+def _run(bench: Bench, kernels: Kernels, batch: Sequence[Loop], gap: int) -> Checksums:
+    found = []
+    with load_assembled(bench.device, kernels.cubin(batch, gap)) as module:
+        for threads in _LAUNCHES.values():
+            module.kernel().launch(1, threads, bench.data)
+            checksums = bench.data.read(np.uint32, len(batch) * THREADS)
+            found.append(checksums.reshape(len(batch), THREADS)[:, :threads])
+    return found
+
+
+def unchecked(floors: Iterable[Floor], arch: str) -> Iterator[Floor]:
+    """Those whose longest wrong gap `check` does not refuse."""
+    encode = cache(get_codec(arch).encode)
+    for floor in (floor for floor in floors if floor.cycles > 1):
+        words = [
+            *spaced(encode(floor.earlier), floor.cycles - 1, encode("NOP")),
+            encode(floor.later),
+        ]
+        if not any(finding.is_error for finding in check(Code(words, arch, fragment=True))):
+            yield floor
