@@ -138,7 +138,8 @@ class Corpus:
         )
         kind, size = numbers[self.numbers], len(kinds)
         is_strict = self.spread(lambda e: bool(e and e.unit.strict and not e.never_runs))
-        issue = np.cumsum(self.cycles) - self.cycles
+        cycles = np.where(self.ends, DRAINED, self.cycles)
+        issue = np.cumsum(cycles) - cycles
         counts = np.zeros(size * size * WIDEST_SPACING, int)
         for distance in range(1, WIDEST_SPACING):
             gap = issue[distance:] - issue[:-distance]

@@ -20,6 +20,8 @@ CERTAIN_PAIRS = 50
 # What the scheduler adds to a published figure that vendor code has not settled: the most by which
 # a settled gap exceeds its published one.
 UNSETTLED_MARGIN = 3
+# The least from a uniform result to an asynchronous reader, where vendor code has no such pair.
+UNSEEN_ASYNCHRONOUS = 11
 # What it adds to every figure of a target that no chip has borne out, as NAK does on sm_120.
 UNCONFIRMED_MARGIN = 1
 
@@ -96,10 +98,14 @@ class Model:
         least = min(published, self._lowest.get(self._coarse(cell), published))
         if gap is not None and gap.adjacent >= CERTAIN_PAIRS:
             least = gap.least
+        later = self.units.by_name.get(cell.second.partition(".")[0])
+        is_queued = later is not None and later.timing != "fixed"
         if cell.hazard == "raw":
             safe = self._safe_read(published, gap)
+            if later and later.strict and is_queued and "U" in cell.file and not _settled(gap):
+                safe = max(safe, min(gap.least, MAX_STALL) if gap else UNSEEN_ASYNCHRONOUS)
         else:
-            safe = published + (0 if cell.hazard == "waw" else extra)
+            safe = published + (extra if cell.hazard != "waw" or is_queued else 0)
         source = source if least == published else "vendor code"
         if measured := self.silicon.measured.get(cell):
             if measured.cycles > least:

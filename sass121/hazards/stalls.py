@@ -106,6 +106,8 @@ class _Stalls:
             gap += self.cycles[first]
             if gap >= WIDEST_SPACING:
                 break
+            if first == last and not self._effects[first].step.falls_through:
+                continue  # no spacing is learned from a branch to its target
             if (lack := self._spacing(self._effects[first].kind, kind) - gap) > 0:
                 missing = max(missing, lack)
                 path = path or [n for n in range(last, first - 1, -1) if n in self._free]
