@@ -80,18 +80,19 @@ class Habits:
 
     def of(self, name: str, unit: Unit) -> Habit:
         row = self.forms.get(name)
+        is_arithmetic = unit.timing == "fixed" and not (unit.matrix or unit.strict)
         if row is None or row.seen < ENOUGH:
             if unit.strict:
                 return (
                     _SAFEST._replace(stall=MAX_CYCLES) if row and row.stall > MAX_STALL else _SAFEST
                 )
-            return Habit(may_yield=unit.timing == "fixed" and not unit.matrix)
+            return Habit(may_yield=is_arithmetic)
         has_floors = unit.strict or (row.seen >= _ENOUGH_FOR_ARITHMETIC and unit.timing == "fixed")
         return Habit(
             stall=row.stall if has_floors else 1,
             before=min(row.before, WIDEST_SPACING) if unit.strict else 1,
             may_wait=row.waits > 0,
-            may_yield=row.yields > 0,
+            may_yield=is_arithmetic and row.yields > 0,
             may_count_reads=row.reads > 0,
             settles=unit.strict and not row.unsettled,
         )

@@ -127,8 +127,8 @@ class Tracer:
     def _follow(self, first: int, of_results: bool, state: _State) -> Iterator[Conflict | _State]:
         """The conflicts up to the next transfer of control or stride, then the states there."""
         program = self.program
-        every, controls, unit = self.effects, program.controls, self.effects[first].unit
-        written = every[first].writes & state.live
+        every, controls, unit = self.effects, program.controls, program.effects[first].unit
+        written = program.effects[first].writes & state.live
         queue = unit.results if of_results else unit.sources
         start, previous, live, cover, unrisen, counts, guard, calls = state
         for index in range(start, program.size):

@@ -81,7 +81,7 @@ def _with_stall(program: TimedCode, index: int, word: int, cycles: int, turn: in
     stall = 0 if cycles == DRAINED else cycles
     is_due = stall >= (_TURN_STALL if turn >= _LONGEST_TURN else _YIELDING_STALL)
     yields = stall not in STALLS_WITHOUT_YIELD or (
-        is_due and effects.habit.may_yield and not effects.unit.strict and not word & REUSE_MASK
+        is_due and effects.habit.may_yield and not word & REUSE_MASK
     )
     word = word & ~CONTROL_MASK | _bits(*program.controls[index][:3], yields, stall)
     if not word & REUSE_MASK or effects.form is None:

@@ -3,6 +3,7 @@
 from collections.abc import Iterator
 from dataclasses import replace
 from functools import reduce
+from itertools import chain
 from operator import or_
 
 from sass121.bits import set_bits
@@ -45,6 +46,12 @@ class _Assignment:
             # All is waited for here, so no path needs following into every guessed target.
             effects[index] = replace(effects[index], writes=ALL_REGISTERS)
         self._fences = {n for n in free if every[n].unit.awaits or every[n].habit.settles}
+        # Accesses to memory also conflict with the instructions that order them.
+        self._ordering = [n for n in free if every[n].unit.orders]
+        self._memory_tracer = Tracer(program)
+        self._memory_tracer.effects = list(effects)
+        for index in self._ordering:
+            self._memory_tracer.effects[index] = replace(effects[index], writes=ALL_REGISTERS)
         self._group = _group_scoreboard(program)
         self._line = timeline_of(program, effects, self._fences | program.graph.exits)
 
@@ -80,8 +87,11 @@ class _Assignment:
                 sharing.take(own, self._line.flights.get((index, bool(of_results)), []))
 
     def _raise(self, index: int, of_results: bool, scoreboard: int) -> None:
-        field = "write_scoreboard" if of_results else "read_scoreboard"
-        self._controls[index] = self._controls[index]._replace(**{field: scoreboard})
+        control = self._controls[index]
+        if of_results:
+            self._controls[index] = control._replace(write_scoreboard=scoreboard)
+        else:
+            self._controls[index] = control._replace(read_scoreboard=scoreboard)
 
     def _requests(self) -> Iterator[list[Flight]]:
         """The flights of each instruction's results or sources that need a common scoreboard."""
@@ -123,7 +133,10 @@ class _Assignment:
 
     def _covers(self, results: list[Flight], sources: list[Flight]) -> bool:
         """Whether waiting for the results costs nothing where the sources are overwritten."""
-        for result, source in zip(results, sources, strict=True):
+        pairs = (
+            [each for each in flights if not each.is_resumed] for flights in (results, sources)
+        )
+        for result, source in zip(*pairs, strict=True):
             if (
                 source.awaited is None
                 or (result.awaited or len(self._line.times)) <= source.awaited
@@ -142,8 +155,11 @@ class _Assignment:
             return self._line.flights[key][0].awaited or never, -key[0]
 
         self._tracer.forget()
+        self._memory_tracer.forget()
         for index, of_results in sorted(self._line.flights, key=urgency):
-            for conflict in self._tracer.conflicts(index, of_results):
+            is_ordered = self._ordering and not self._program.effects[index].unit.private
+            ordered = self._memory_tracer.conflicts(index, of_results) if is_ordered else ()
+            for conflict in chain(ordered, self._tracer.conflicts(index, of_results)):
                 if (scoreboard := self._tracer.scoreboard_for(conflict)) is not None:
                     place = self._place_before(conflict)
                     has_moved |= self._wait(place, 1 << scoreboard) and place != conflict.second
@@ -181,6 +197,13 @@ class _Assignment:
             used &= ~(1 << self._group)
         for index in self._fences:
             self._wait(self._fence_place(index), used)
+        # A load into RZ has no register by which a conflict could show.
+        loads = (
+            n for n, each in enumerate(program.effects) if each.unit.counted and not each.writes
+        )
+        unseen = reduce(or_, (raised_by(self._controls[n]) for n in loads), 0)
+        for index in self._ordering:
+            self._wait(self._fence_place(index), unseen)
         for index in (index for index, of_results in self._line.flights if of_results):
             effects = program.effects[index]
             is_ungrouped = effects.unit.commits and self._group is None

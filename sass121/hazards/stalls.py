@@ -101,7 +101,7 @@ class _Stalls:
 
     def _space(self, last: int, second: int, gap: int) -> None:
         """Keep `second` from all that runs into `last`, which is followed by `gap` more cycles."""
-        kind, missing, path = self._effects[second].kind, 0, []
+        kind, missing, path = self._effects[second].kind, 0, list[int]()
         for first in self._back_from(last):
             gap += self.cycles[first]
             if gap >= WIDEST_SPACING:

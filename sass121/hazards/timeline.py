@@ -6,7 +6,7 @@ leaves to the next is seen. It bears on speed alone: `pending` decides where wai
 
 from collections import defaultdict
 from collections.abc import Iterator, Sequence
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from itertools import accumulate
 
 from sass121.bits import set_bits
@@ -17,6 +17,8 @@ _DEEPEST_REPEAT = 3  # loops nested deeper are run once
 _ROUNDS = 8  # how much more a delay costs inside a loop than outside it
 _READ_CYCLES = 24  # until a queued instruction has read its sources
 _QUEUE_CYCLES = 8  # the least between two results of one unit
+_MOST_OPEN = 32  # flights that are remembered across a branch
+_MOST_FLIGHTS = 12  # of one instruction, beyond which none is resumed
 
 
 @dataclass(slots=True)
@@ -27,9 +29,12 @@ class Flight:
     of_results: bool
     queue: str
     latency: int
+    registers: int
+    is_private: bool
     start: int  # a place in the run
     done: int  # a time
     awaited: int | None = None  # the place of the first instruction that needs it done
+    is_resumed: bool = False  # it stands for a path that skips an earlier wait
 
 
 @dataclass
@@ -90,12 +95,16 @@ class _Clock:
         self._holders: tuple[dict[int, list[Flight]], ...] = (defaultdict(list), defaultdict(list))
         self._held = [0, 0]
         self._open: list[Flight] = []
+        self._graph = program.graph
+        self._arriving: dict[int, list[Flight]] = defaultdict(list)  # by a branch's target
 
     def issue(self, place: int, index: int, effects: Effects, is_fence: bool) -> None:
         unit = effects.unit
-        if is_fence:
-            self._await(self._open, place)
-            self._open = []
+        if index in self._arriving:
+            self._resume(self._arriving.pop(index), place)
+        if is_fence or unit.orders:
+            self._await([each for each in self._open if is_fence or not each.is_private], place)
+            self._forget_done()
         for side, touched in enumerate((effects.reads | effects.writes, effects.writes)):
             if touched := touched & self._held[side]:
                 self._release(side, touched, place, effects)
@@ -103,8 +112,18 @@ class _Clock:
         if unit.timing in ("variable", "unknown") and not effects.never_runs:
             results = effects.writes & ~effects.early_writes
             sources = (effects.late_reads | effects.early_writes) & ~results
-            self._start(0, results, place, index, unit.results or unit.name, unit.usual)
-            self._start(1, sources, place, index, f"{unit.sources} sources", _READ_CYCLES)
+            for of_results, queue, usual, mask in (
+                (True, unit.results or unit.name, unit.usual, results),
+                (False, f"{unit.sources} sources", _READ_CYCLES, sources),
+            ):
+                done = self._finish(queue, usual) if mask else self._now + usual
+                self._start(
+                    Flight(index, of_results, queue, usual, mask, unit.private, place, done)
+                )
+        elif effects.step.transfer == "jump" and index not in self._graph.guessed:
+            self._forget_done()
+            for target in self._graph.targets[index]:
+                self._arriving[target] += self._open if target > index else ()
         self._now += self._pipes.get(unit.name, ("", 1))[1]
 
     def _release(self, side: int, touched: int, place: int, effects: Effects) -> None:
@@ -122,13 +141,25 @@ class _Clock:
                 flight.awaited = place
                 self._now = max(self._now, flight.done)
 
-    def _start(self, side: int, mask: int, place: int, index: int, queue: str, usual: int) -> None:
+    def _forget_done(self) -> None:
+        self._open = [flight for flight in self._open if flight.awaited is None][-_MOST_OPEN:]
+
+    def _resume(self, flights: list[Flight], place: int) -> None:
+        """What was waited for since a branch is still in flight for the threads that took it."""
+        for key, flight in {(each.index, each.of_results): each for each in flights}.items():
+            others = self._line.flights[key]
+            if flight.registers and others[-1].awaited is not None and len(others) < _MOST_FLIGHTS:
+                self._start(replace(flight, start=place - 1, awaited=None, is_resumed=True))
+
+    def _finish(self, queue: str, usual: int) -> int:
         done = max(self._now + usual, self._last_done[queue] + max(_QUEUE_CYCLES, usual // 16))
-        if mask:
-            self._last_done[queue] = done
-        flight = Flight(index, not side, queue, usual, place, done)
-        self._line.flights.setdefault((index, not side), []).append(flight)
+        self._last_done[queue] = done
+        return done
+
+    def _start(self, flight: Flight) -> None:
+        side = not flight.of_results
+        self._line.flights.setdefault((flight.index, flight.of_results), []).append(flight)
         self._open.append(flight)
-        self._held[side] |= mask
-        for bit in set_bits(mask):
+        self._held[side] |= flight.registers
+        for bit in set_bits(flight.registers):
             self._holders[side][bit].append(flight)

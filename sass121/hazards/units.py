@@ -24,6 +24,8 @@ class Unit(NamedTuple):
     matrix: bool
     counted: bool
     awaits: bool
+    orders: bool
+    private: bool
     joins: bool
     signals: str | None
     commits: str | None
@@ -84,6 +86,8 @@ def _parse_unit(name: str, timing: str, words: list[str]) -> Unit:
         matrix="matrix" in options,
         counted="counted" in options,
         awaits="awaits" in options,
+        orders="orders" in options,
+        private="private" in options,
         joins="joins" in options,
         signals=options.get("signals"),
         commits=options.get("commits"),

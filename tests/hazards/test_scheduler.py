@@ -69,6 +69,14 @@ def test_fences_wait_for_earlier_loads_and_are_waited_for():
     assert waits_for(barrier, fence.write_scoreboard)
 
 
+def test_an_arrival_waits_for_memory_and_not_for_arithmetic():
+    arrival = "SYNCS.ARRIVE.TRANS64 RZ, [R8+URZ], R9"
+    load, _, arrive, _ = controls(f"{LOAD}\nMUFU.RCP R5, R4\n{arrival}\nFADD R6, R5, R0")
+    assert waits_for(arrive, load.write_scoreboard)
+    root, arrive, _ = controls(f"MUFU.RCP R5, R4\n{arrival}\nFADD R6, R5, R0")
+    assert not waits_for(arrive, root.write_scoreboard)
+
+
 def test_nothing_is_in_flight_at_a_call_to_other_code():
     load, store, call, _ = controls(f"{LOAD}\nSTS [R8], R9\nCALL.ABS.NOINC 0x0\nEXIT")
     assert waits_for(call, load.write_scoreboard) and waits_for(call, store.read_scoreboard)
@@ -130,6 +138,7 @@ SHAPES = [
     "DEPBAR.LE SB0, 0x1",
     "BAR.SYNC.DEFER_BLOCKING 0x0",
     "MEMBAR.ALL.GPU",
+    "SYNCS.ARRIVE.TRANS64 RZ, [R{a}+URZ], R{b}",
     "EXIT",
 ]
 LINES = 14

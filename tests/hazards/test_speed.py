@@ -32,6 +32,19 @@ def test_a_quick_load_does_not_share_with_a_prefetch_of_the_round_before():
     assert found[-3].write_scoreboard not in {load.write_scoreboard for load in found[2:10]}
 
 
+def test_a_wait_on_the_path_that_skips_a_block_does_not_wait_for_a_later_load():
+    listing = """
+        LDS R0, [R1]
+        @P0 BRA `(join)
+        FADD R5, R0, R0
+        join: LDG.E R4, desc[UR4][R2.64]
+        FADD R6, R0, R0
+        FADD R7, R4, R4
+    """
+    shared, _, _, load, use, _ = controls(listing)
+    assert use.wait_mask == 1 << shared.write_scoreboard != 1 << load.write_scoreboard
+
+
 def test_slow_loads_leave_a_scoreboard_for_the_quick_work_meanwhile():
     loads = [f"LDG.E R{8 + n}, desc[UR4][R2.64+{4 * n:#x}]" for n in range(8)]
     uses = [f"FADD R0, R0, R{8 + n}" for n in range(8)]
