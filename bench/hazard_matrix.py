@@ -3,8 +3,8 @@
     sass121 profile --only matrix --json > chip.json
     python bench/hazard_matrix.py [--write] chip.json
 
---write makes sass121/hazards/data/measured-TARGET.txt anew, and golden/hazards/matrix-TARGET.json.gz,
-which stands in for the chip in tests.
+--write makes sass121/hazards/data/measured-TARGET.txt anew, and also
+golden/hazards/matrix-TARGET.json.gz, which stands in for the chip in tests.
 """
 
 import argparse
@@ -23,8 +23,8 @@ from sass121.isa.targets import get_target
 from sass121.profile.matrix.measuring import unchecked
 
 HEADER = """{version}
-# The least gaps that gave right results on our chip. Made by bench/hazard_matrix.py from the {rows:,}
-# rows of `sass121 profile --only matrix`.
+# The least gaps that gave right results on our chip. Made by bench/hazard_matrix.py from the
+# {rows:,} rows of `sass121 profile --only matrix`.
 #
 #   floors HAZARD FILE CHIP
 #       EARLIER LATER:CYCLES...

@@ -4,7 +4,7 @@ from hypothesis import strategies as st
 
 from sass121.errors import SassError
 from sass121.hazards import check, reschedule, schedule
-from sass121.isa.control import CONTROL_MASK, REUSE_MASK, Control
+from sass121.isa.control import CONTROL_MASK, REUSE_MASK
 from tests.hazards.helpers import TARGETS, controls, findings, parse
 
 LOAD = "LDG.E R0, desc[UR4][R2.64]"
