@@ -34,7 +34,8 @@ def command(
 
     tables = click.get_current_context().meta.get("isa")
     with closing(Worker(tables and partial(keep_tables, tables))) as worker:
-        report = profile(open_device(index), only, instructions, worker=worker)
+        groups = only if only or instructions else GROUPS
+        report = profile(open_device(index), groups, instructions, worker=worker)
     if as_json:
         print_json(report.to_json())
     else:
@@ -60,4 +61,22 @@ def _print_table(report: "Profile") -> None:
         table.add_section()
     console = Console()
     console.width = console.width if console.is_terminal else 120
-    console.print(table)
+    if report.groups:
+        console.print(table)
+    if report.matrix:
+        _print_matrix(report)
+
+
+def _print_matrix(report: "Profile") -> None:
+    """A line for each earlier unit: the later ones, grouped by the least gap that they need."""
+    from sass121.hazards.measured_files import matrix_cells
+
+    lines: dict[str, dict[int, list[str]]] = {}
+    cells = matrix_cells(report.matrix, f"{report.arch}a")
+    for (hazard, file, earlier, later), cycles in sorted(cells.items()):
+        if cycles > 1:
+            lines.setdefault(f"{hazard} {file} {earlier}", {}).setdefault(cycles, []).append(later)
+    click.echo(f"The least right gaps above 1, from {len(report.matrix):,} pairs:")
+    for name, gaps in lines.items():
+        parts = (f"{cycles} to {' '.join(units)}" for cycles, units in sorted(gaps.items()))
+        click.echo(f"  {name}: {'; '.join(parts)}")

@@ -1,3 +1,6 @@
 """Micro-benchmarks of a chip, from probe kernels in our own assembly."""
 
-GROUPS = ("arithmetic", "tensor", "shared", "global", "bandwidth", "shuffle", "barrier", "launch")
+GROUPS = (
+    *("arithmetic", "tensor", "shared", "global", "bandwidth", "shuffle", "barrier", "launch"),
+    "matrix",
+)

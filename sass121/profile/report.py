@@ -2,14 +2,16 @@
 
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, field
-from functools import partial
+from functools import cached_property, partial
 
 from sass121.chip import Device
 from sass121.chip.isolation import Worker
 from sass121.hazards import measured_document
+from sass121.hazards.measured import Floor
 from sass121.profile import arithmetic, memory, ordering
 from sass121.profile.arithmetic import LeastStall
 from sass121.profile.bench import Bench, Figure
+from sass121.profile.matrix.measuring import measure_matrix, unchecked
 from sass121.profile.operation import Operation
 from sass121.profile.steps import Fault, Result, Step, measure_step
 
@@ -35,7 +37,10 @@ STEPS = [
     *_instruction_steps("shuffle", [arithmetic.SHUFFLE]),
     Step("barrier", "barrier", ordering.measure_barriers),
     Step("launch", "launch", ordering.measure_launches),
+    Step("matrix", "matrix", measure_matrix),
 ]
+_QUICK_GROUPS = [step.group for step in STEPS if step.group != "matrix"]
+_SHOWN_FLOORS = 10
 
 
 @dataclass
@@ -46,6 +51,7 @@ class Profile:
     samples: int
     groups: dict[str, list[Figure]] = field(default_factory=dict)
     least_stalls: list[LeastStall] = field(default_factory=list)
+    matrix: list[Floor] = field(default_factory=list)
     faults: list[Fault] = field(default_factory=list)
 
     @property
@@ -56,6 +62,10 @@ class Profile:
     def unsafe_stalls(self) -> list[LeastStall]:
         return [row for row in self.least_stalls if not row.is_checked]
 
+    @cached_property
+    def unsafe_floors(self) -> list[Floor]:
+        return list(unchecked(self.matrix, f"{self.arch}a"))
+
     @property
     def warnings(self) -> list[str]:
         warnings = [
@@ -63,6 +73,13 @@ class Profile:
             " accepts fewer: give it this profile with --latencies"
             for row in self.unsafe_stalls
         ]
+        warnings += [
+            f"`{floor.earlier}` to `{floor.later}` needs {floor.cycles} cycles on this chip, and"
+            " `check` accepts fewer: give it this profile with --latencies"
+            for floor in self.unsafe_floors[:_SHOWN_FLOORS]
+        ]
+        if more := len(self.unsafe_floors[_SHOWN_FLOORS:]):
+            warnings.append(f"so do {more} more rows of the matrix")
         warnings += [f"not measured: {fault.probe}: {fault.reason}" for fault in self.faults]
         clocks = [figure.clock_mhz for figure in self.figures]
         if slow := [clock for clock in clocks if clock < SLOW_CLOCK * self.rated_clock_mhz]:
@@ -76,7 +93,7 @@ class Profile:
     def to_json(self) -> dict[str, object]:
         """Also a file of measured latencies, which `check` and `schedule` take as it is."""
         rows = [row._asdict() for row in self.least_stalls]
-        return measured_document(self.arch, self.device, rows) | {
+        return measured_document(self.arch, self.device, rows, self.matrix) | {
             "rated_clock_mhz": self.rated_clock_mhz,
             "samples": self.samples,
             "figures": [
@@ -97,14 +114,18 @@ def profile(
     worker: Worker | None = None,
     timeout: float = STEP_TIMEOUT,
 ) -> Profile:
-    """Measure the named groups and the given instructions; with neither, every group.
+    """Measure the named groups and the given instructions; with neither, all but the matrix.
 
     In a worker, a probe that faults or hangs is named in the report, and the others still run.
     """
     for text in instructions:
         Operation(text, f"{device.arch}a")  # refuses bad text before anything runs
     steps = _instruction_steps("instructions", instructions)
-    steps += [step for step in STEPS if step.group in groups or not (groups or instructions)]
+    steps += [
+        step
+        for step in STEPS
+        if step.group in (groups if groups or instructions else _QUICK_GROUPS)
+    ]
     report = Profile(device.name, device.arch, device.limits.clock_hz // 10**6, samples)
     for step in steps:
         results, faults = measure_step(step, device, samples, worker, timeout)
@@ -112,6 +133,8 @@ def profile(
         for result in results:
             if isinstance(result, LeastStall):
                 report.least_stalls.append(result)
+            elif isinstance(result, Floor):
+                report.matrix.append(result)
             else:
                 report.groups.setdefault(step.group, []).append(result)
     return report

@@ -8,6 +8,7 @@ from typing import NamedTuple
 from sass121.chip import Device, DriverError, KernelTimeoutError, open_device
 from sass121.chip.isolation import Worker, WorkerError
 from sass121.codec import extra_tables
+from sass121.hazards.measured import Floor
 from sass121.profile.arithmetic import LeastStall
 from sass121.profile.bench import Bench, Figure
 
@@ -15,7 +16,7 @@ _MOST_FAULTS = 3  # in one step: its probes are alike, and a hang takes half a m
 
 _child_settings = ExitStack()
 
-Result = Figure | LeastStall
+Result = Figure | LeastStall | Floor
 
 
 class Step(NamedTuple):

@@ -4,13 +4,15 @@ import numpy as np
 import pytest
 
 from sass121.cubin import read_cubin
-from sass121.hazards import Code, check
+from sass121.hazards import Code, check, load_latencies
 from sass121.hazards.measured import Floor
 from sass121.hazards.units import get_units
 from sass121.profile.matrix.kernels import REVERSED, SAFE_GAP, Kernels
 from sass121.profile.matrix.measuring import least_right_gaps, trials_of, unchecked
 from sass121.profile.matrix.pairs import all_pairs, shapes
+from sass121.profile.report import profile
 from sass121.toolkit.nvdisasm import disassemble_words
+from tests.profile.model_chip import ModelChip
 
 TAGS = ("sm_121", "sm_90")
 
@@ -58,6 +60,22 @@ def test_the_floor_lies_above_the_last_wrong_gap():
         return [np.array(wrong, np.uint32)[:, None]]
 
     assert least_right_gaps(run, 10).tolist() == [[4, 7, 1, 0, 0]]
+
+
+def test_the_command_prints_the_matrix_and_a_file_for_latencies(cli, monkeypatch, tmp_path):
+    floor = Floor("raw", "FADD R0, R1, R1", "FMUL R2, R0, R0", 9, {"single, one warp": 9})
+    monkeypatch.setattr("sass121.chip.open_device", lambda _: ModelChip(monkeypatch, "sm_121"))
+    monkeypatch.setattr("sass121.profile.report.measure_step", lambda *_: ([floor], []))
+    result = cli("profile", "--only", "matrix")
+    assert "raw R fma: 9 to fma" in result.stdout and "needs 9 cycles" in result.stderr
+    (tmp_path / "chip.json").write_text(cli("profile", "--only", "matrix", "--json").stdout)
+    assert load_latencies(tmp_path / "chip.json").cells == {("raw", "R", "fma", "fma"): 9}
+
+
+@pytest.mark.gpu
+def test_check_accepts_no_gap_that_this_chip_gets_wrong(device):
+    report = profile(device, ["matrix"])
+    assert len(report.matrix) > 5000 and report.unsafe_floors == []
 
 
 def test_a_floor_above_the_checkers_figure_is_named():
