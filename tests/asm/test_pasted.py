@@ -108,3 +108,70 @@ def test_a_line_below_a_pasted_label_becomes_its_target():
     """
     kernel = functions(text)["kernel"]
     assert decode(kernel.words[1], "sm_90", 16).target == 0 and len(kernel.parameters) == 1
+
+
+def plain_texts(function):
+    """With no `.reuse`, which is the scheduler's to give."""
+    words = enumerate(function.words)
+    return [decode(word, address=16 * n).text.replace(".reuse", "") for n, word in words]
+
+
+@pytest.mark.parametrize("options", [(), ("-c",), ("-c", "-g")])
+def test_nvdisasm_output_with_no_words_gives_the_same_instructions(options):
+    text = samples.run_on("nvdisasm", samples.calls("sm_121"), *options)
+    program = build(text, fragment=True, check=False)
+    assert {f.name: plain_texts(f) for f in program.functions} == {
+        kernel.name: plain_texts(kernel) for kernel in read_cubin(samples.calls("sm_121")).kernels
+    }
+    assert any("computed anew" in warning.message for warning in program.warnings)
+
+
+def test_return_addresses_follow_an_edit_of_text_with_no_words():
+    text = """
+        .target sm_121
+        .section .text.k,"ax",@progbits
+    k:
+                 NOP ;
+        /*0000*/ MOV R20, 0x20 ;
+        /*0010*/ CALL.REL.NOINC `(sub) ;
+        /*0020*/ FADD R0, R0, +QNAN ;
+        /*0030*/ EXIT ;
+    sub:
+        /*0040*/ RET.REL.NODEC R20 `(k) ;
+    """
+    program = build(text, check=False)
+    found = plain_texts(program.functions[0])
+    assert found[1:3] + found[5:6] == [
+        "MOV R20, 0x30",
+        "CALL.REL.NOINC 0x50",
+        "RET.REL.NODEC R20 0x0",
+    ]
+    assert any("payload" in warning.message for warning in program.warnings)
+
+
+@pytest.mark.parametrize(
+    "comment",
+    [
+        "// FADD R7, R0, R1 ; /* 0x0000000100077221 */",
+        "# /*0010*/ FADD R7, R0, R1 ; /* 0x0000000100077221 */\n/* 0x000fca0000000000 */",
+        "/* Function : other\n.target sm_90 */",
+        "NOP ; // /* 0x0000000000007918 */",
+        "NOP ; /* 0x0000000000007918 */",
+    ],
+)
+def test_a_comment_does_not_make_a_source_a_paste(comment):
+    program = build(f".kernel k\n{comment}\n.reg r\nMOV r, 1\nEXIT")
+    assert not program.warnings and program.target.name == "sm_121"
+    assert "MOV R0, 0x1" in plain_texts(program.functions[0])
+
+
+def test_pasted_lines_keep_their_words_among_the_kernel_language():
+    text = """.repeat 2
+        /*0110*/ FADD R9, R2, R5 ; /* 0x0000000502097221 */
+                                   /* 0x010fca0000000000 */
+        .end
+        .reg t
+        MOV t, R9"""
+    *pasted, added = functions(text, check=False)["kernel"].words
+    assert pasted == [0x010FCA00000000000000000502097221] * 2
+    assert decode(added).text == "MOV R0, R9"
