@@ -33,7 +33,7 @@ def cache_path(*parts: str) -> Path:
 
 
 def cached_bytes(folder: str, key: object, make: Callable[[], bytes]) -> bytes:
-    """What `make` gave for this key in an earlier run, or gives now.
+    """Return the bytes that are cached under this key, or call `make` and cache its result.
 
     A file holds the bytes after their checksum, since damaged code would crash the process.
     """
@@ -57,7 +57,7 @@ def input_name(path: str | Path) -> str:
 
 
 def read_bytes(path: str | Path) -> bytes:
-    """The string `-` is standard input; a `Path` is always a file."""
+    """Read a whole file. The string `-` is standard input, but `Path("-")` is a file."""
     try:
         with nullcontext(sys.stdin.buffer) if path == "-" else open(path, "rb") as file:
             _note_input(path, file)
@@ -97,7 +97,7 @@ def allow_replacing(path: str) -> None:
 
 
 def refuse_replacing_input(output: str | Path) -> None:
-    """By the file's identity, so that no link or other spelling of its path gets through."""
+    """Raise if the command has read this file, by whatever link or spelling of its path."""
     if output != "-" and os.path.isfile(output):
         status = os.stat(output)
         for name, identity in _inputs.get() or ():
@@ -113,7 +113,7 @@ def _note_input(path: str | Path, file: BinaryIO) -> None:
 
 
 def as_bytes(content: bytes | str) -> bytes:
-    """Text may quote a file's name that is not valid UTF-8."""
+    """Encode text as UTF-8, escaping any file name in it that is not valid UTF-8."""
     return content.encode(errors="backslashreplace") if isinstance(content, str) else content
 
 

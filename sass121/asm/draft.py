@@ -88,7 +88,7 @@ class Draft:
 
     @cached_property
     def code(self) -> bytes:
-        """Only for a draft that has been read to its end."""
+        """The packed words. They are cached, so the draft must be complete by now."""
         return pack_words(self.words)
 
     def define(self, label: str, offset: int) -> None:
@@ -109,7 +109,7 @@ class Draft:
         return address
 
     def apply(self, directive: Directive, line: Line, target: Target) -> None:
-        """One of DIRECTIVES."""
+        """Record a directive, which is one of DIRECTIVES."""
         if directive.name == ".param":
             self.parameters += declare(directive, self.parameters)
         elif directive.name == ".fixed":

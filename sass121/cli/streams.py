@@ -9,7 +9,7 @@ from sass121.errors import SassError
 
 
 class _Output(io.FileIO):
-    """Once a write has failed, the rest go nowhere.
+    """An output stream that discards everything after its first failed write.
 
     A reader that has left, such as `head`, is no error. The command goes on, so that it writes its
     files and its exit status is still its verdict.

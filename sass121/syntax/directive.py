@@ -48,7 +48,7 @@ class Directive(NamedTuple):
     def expect(
         self, least: int, most: int | None = None, options: Collection[str] = ()
     ) -> list[Argument]:
-        """The arguments: `least` to `most` of them, and no options but these."""
+        """Return the arguments, after checking their count and the names of the options."""
         most = least if most is None else most
         if len(self.arguments) < least:
             raise self.error(f"{self.name} needs {least} argument(s), not {len(self.arguments)}")
@@ -75,7 +75,7 @@ def suggest(word: str, choices: Iterable[str]) -> str:
 
 
 def quote(text: str) -> str:
-    """A Latin-1 string in printable ASCII, whatever it holds."""
+    """Quote a Latin-1 string, escaping all but printable ASCII."""
     return '"' + _NEEDS_ESCAPE.sub(lambda match: f"\\x{ord(match[0]):02x}", text) + '"'
 
 

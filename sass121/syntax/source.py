@@ -161,7 +161,7 @@ def _without_comments(text: str, file: str, originals: list[str]) -> list[str]:
 
 @cache
 def _lexers() -> tuple[re.Pattern[str], re.Pattern[str]]:
-    """One for a directive's name, and one for its arguments."""
+    """A lexer for a directive's name, and a lexer for its arguments."""
     names = ("NUMBER", "_COMMA", "STRING", "KEY", "REFERENCE", "NAME")
     choices = "|".join(f"(?P<{name}>{terminal(name).pattern})" for name in names)
     return (

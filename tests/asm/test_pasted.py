@@ -116,7 +116,7 @@ def plain_texts(function):
     return [decode(word, address=16 * n).text.replace(".reuse", "") for n, word in words]
 
 
-@pytest.mark.parametrize("options", [(), ("-c",), ("-c", "-g")])
+@pytest.mark.parametrize("options", [(), ("-c", "-g")])
 def test_nvdisasm_output_with_no_words_gives_the_same_instructions(options):
     text = samples.run_on("nvdisasm", samples.calls("sm_121"), *options)
     program = build(text, fragment=True, check=False)

@@ -113,5 +113,5 @@ class KernelBuilder:
 
 
 def _operand(value: object) -> str:
-    """A list is an address: `[slot + 4]`."""
+    """An operand's text. A list is an address: `[slot + 4]`."""
     return f"[{' + '.join(map(str, value))}]" if isinstance(value, list) else str(value)
