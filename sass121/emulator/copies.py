@@ -1,6 +1,6 @@
 """Asynchronous copies that their own thread or warp waits for. They land only at that wait."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from typing import NamedTuple
 
@@ -22,8 +22,9 @@ class _Copy:
 
 
 class Transfer(NamedTuple):
-    """A bulk copy by one warp."""
+    """A bulk copy that a thread has started for its warp."""
 
+    lane: int
     land: Callable[[], object]
     touches: list[Touch]
     size: int  # in bytes
@@ -42,13 +43,13 @@ class Copies:
         if len(touch.lanes):
             self._pending.append(_Copy(touch, words, np.zeros_like(touch.lanes)))
             if self._watch:
-                self._watch.copy(touch)
+                self._watch.store_later(touch, [*words])
 
-    def start_bulk(self, warp: int, transfer: Transfer) -> None:
-        self._bulk.setdefault(warp, [[]])[-1].append(transfer)
+    def start_bulk(self, transfers: Sequence[Transfer]) -> None:
+        for transfer in transfers:
+            self._bulk.setdefault(transfer.lane // WARP_SIZE, [[]])[-1].append(transfer)
         if self._watch:
-            for touch in transfer.touches:
-                self._watch.copy(touch)
+            self._watch.copy((touch, None) for transfer in transfers for touch in transfer.touches)
 
     def close_group(self, threads: Array, scoreboard: int | None) -> None:
         self._scoreboards |= 0 if scoreboard is None else 1 << scoreboard
@@ -90,7 +91,7 @@ class Copies:
         for warp, groups in list(self._bulk.items()):
             for transfer in (transfer for group in groups for transfer in group):
                 if self._watch:
-                    self._watch.outlives_block(transfer.touches[0].instruction, warp * WARP_SIZE)
+                    self._watch.outlives_block(transfer.touches[0].instruction, transfer.lane)
             self._land_bulk(warp, 0)
 
     def _land_bulk(self, warp: int, groups_kept: int) -> None:

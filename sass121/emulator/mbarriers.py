@@ -4,6 +4,7 @@ A copy that completes on one lands as late as it can: after a thread has found i
 """
 
 from collections import defaultdict, deque
+from collections.abc import Sequence
 from dataclasses import dataclass
 from typing import NamedTuple
 
@@ -103,14 +104,15 @@ class Mbarriers:
         self._set(place, Phase(parity, pending, old.bytes + size, expected).word)
         return old.word
 
-    def start(self, place: int, transfer: Transfer, arrivals: int = 0) -> None:
-        """A copy that takes its bytes off the count when it lands."""
+    def start(self, transfers: Sequence[tuple[int, Transfer]], arrivals: int = 0) -> None:
+        """Copies that take their bytes off the count at their place when they land."""
         time = 0
         if self._watch:
-            for touch in transfer.touches:
-                self._watch.copy(touch, self.agent(place))
+            agents = [(self.agent(place), transfer) for place, transfer in transfers]
+            self._watch.copy((touch, agent) for agent, each in agents for touch in each.touches)
             time = self._watch.clocks.tick()
-        self._queues[place].append(_Completion(transfer, arrivals, time))
+        for place, transfer in transfers:
+            self._queues[place].append(_Completion(transfer, arrivals, time))
 
     def poll(self, place: int, parity: int) -> int:
         """A thread waits for the phase of this parity. Gives the parity of the open one."""
@@ -132,8 +134,8 @@ class Mbarriers:
     def finish(self) -> None:
         for completion in (each for queue in self._queues.values() for each in queue):
             for touch in completion.transfer.touches[:1]:
-                if self._watch and len(touch.lanes):
-                    self._watch.outlives_block(touch.instruction, int(touch.lanes[0]))
+                if self._watch:
+                    self._watch.outlives_block(touch.instruction, completion.transfer.lane)
 
     def _land(self, place: int) -> None:
         waiting, self._queues[place] = self._queues[place], deque()
@@ -147,7 +149,7 @@ class Mbarriers:
             done = clocks.nothing(1)
             done.rows[0, clocks.column(np.array(self.agent(place)))] = completion.time
             self.gather(place, done)
-        self.arrive(place, completion.arrivals, -completion.transfer.size, None)
+        self.arrive(place, completion.arrivals, -completion.transfer.size, completion.transfer.lane)
 
     def _set(self, place: int, word: int) -> None:
         words: Array = self._shared.data.view(np.uint64)

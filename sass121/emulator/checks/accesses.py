@@ -5,25 +5,30 @@ from itertools import takewhile
 from sass121.bits import WORD_BYTES
 from sass121.codec import Instruction
 from sass121.codec.instruction import Operand
-from sass121.emulator.checks.shadow import STRONG_READ, Access
+from sass121.emulator.checks.shadow import STRONG_READ, Access, Scope
 from sass121.emulator.linking import Image
 
 _REACH = 32 * WORD_BYTES  # of the idioms below
 _BLOCK_SCOPES = {"CTA", "SM"}
 
 
-def scope_of(instruction: Instruction) -> str:
+def scope_of(instruction: Instruction) -> Scope:
     return "block" if _BLOCK_SCOPES.intersection(instruction.modifiers) else "grid"
 
 
-def classify(image: Image, instruction: Instruction, access: Access) -> Access:
-    """LDS and STS have no modifier for it, so their idioms are recognised."""
-    if access.verb == "updates" or {"STRONG", "MMIO"}.intersection(instruction.modifiers):
-        return access._replace(scope=scope_of(instruction))  # type: ignore[arg-type]
+def classify(image: Image, instruction: Instruction, access: Access, is_shared: bool) -> Access:
+    """In shared memory, `volatile` is mostly put on plain data, and LDS and STS do not show it.
+
+    So there a flag is known by its idiom: a loop that polls it, and a fence before its store.
+    """
+    modifiers = set(instruction.modifiers)
+    is_strong = modifiers & {"STRONG", "MMIO"} and not (is_shared and "SYS" in modifiers)
+    if access.verb == "updates" or is_strong:
+        return Access(access.verb, scope_of(instruction))
     if access.writes:
-        is_release = instruction.mnemonic == "STS" and _follows_fence(image, instruction)
-        return access._replace(scope="grid") if is_release else access
-    is_poll = instruction.mnemonic == "LDS" and _polls(image, instruction)
+        is_release = is_shared and _follows_fence(image, instruction)
+        return Access(access.verb, "grid") if is_release else access
+    is_poll = is_shared and _polls(image, instruction)
     return STRONG_READ if is_poll or _starts_swap_loop(image, instruction) else access
 
 
@@ -78,6 +83,6 @@ def _follows_fence(image: Image, store: Instruction) -> bool:
     for other in image.instructions(before):
         if other.mnemonic == "MEMBAR":
             return True
-        if other.mnemonic in ("BAR", "FENCE", "STS"):
+        if other.mnemonic in ("BAR", "FENCE", "UCGABAR_ARV", "STS", "ST"):
             break
     return False

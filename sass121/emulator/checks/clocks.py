@@ -6,7 +6,7 @@ are most, need one number each. All else passes on a *row*: a time for each agen
 """
 
 from functools import cached_property
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 
@@ -23,6 +23,7 @@ from sass121.emulator.memory import Array
 from sass121.emulator.registers import Unmodelled
 from sass121.emulator.warps import EXITED, WARP_SIZE, Warps, ballot
 
+_ALL = 0xFFFFFFFF
 _MBARRIERS = 64  # of a block, that copies complete on
 
 
@@ -35,8 +36,8 @@ class Knowledge(NamedTuple):
     def __or__(self, other: "Knowledge") -> "Knowledge":
         return Knowledge(np.maximum(self.rows, other.rows), self.releases | other.releases)
 
-    def at(self, index: object) -> "Knowledge":
-        return Knowledge(self.rows[index], self.releases[index])  # type: ignore[call-overload]
+    def at(self, index: Array | slice) -> "Knowledge":
+        return Knowledge(self.rows[index], self.releases[index])
 
     def absorb(self, groups: Array, other: "Knowledge") -> None:
         """Adds each part of the other to its group here. `groups` is sorted."""
@@ -52,13 +53,13 @@ class Clocks:
         self.horizon = start  # no access to shared memory before this time can still race
         self._warps, self._ranks, self._block_lanes = warps, geometry.ranks, geometry.block_lanes
         count = len(warps.state)
-        self._block_of = np.arange(count) * WARP_SIZE // self._block_lanes
-        self._blocks = count * WARP_SIZE // self._block_lanes
+        self.block_of = np.arange(count) * WARP_SIZE // self._block_lanes
+        self.blocks = count * WARP_SIZE // self._block_lanes
         self._members = self._block_lanes + _MBARRIERS * has_mbarriers  # a block's part of a row
         lanes = np.arange(count * WARP_SIZE)
         self.agents = lanes // self._block_lanes << BLOCK_SHIFT | lanes % self._block_lanes
         self._exists = warps.state != EXITED
-        self._block_met = np.full(self._blocks, start)
+        self._block_met = np.full(self.blocks, start)
         self._warp_met = np.zeros(count, np.int64)
         self._pairs_met: Array | None = None  # by warp, thread and other thread
         # A warp has two rows: one that all its threads know, and one for the informed threads.
@@ -110,7 +111,7 @@ class Clocks:
     def publish(self, threads: Array) -> tuple[Array, Knowledge]:
         """The warps that have any of these threads, and what those threads know together."""
         now, warps = self.tick(), np.flatnonzero(threads.any(axis=1))
-        among, blocks, each = threads[warps], self._block_of[warps], np.arange(len(warps))
+        among, blocks, each = threads[warps], self.block_of[warps], np.arange(len(warps))
         if self._rows is None:
             rows = self.nothing(len(warps)).rows
         else:
@@ -136,9 +137,9 @@ class Clocks:
     def arrive(self, threads: Array, barrier: int) -> None:
         """At a named barrier, without waiting."""
         if barrier not in self._arrived:
-            self._arrived[barrier] = self.nothing(self._blocks)
+            self._arrived[barrier] = self.nothing(self.blocks)
         warps, knowledge = self.publish(threads)
-        self._arrived[barrier].absorb(self._block_of[warps], knowledge)
+        self._arrived[barrier].absorb(self.block_of[warps], knowledge)
 
     def pass_barrier(self, threads: Array, barrier: int) -> None:
         """A barrier with no count also waits for the threads that exit."""
@@ -154,7 +155,7 @@ class Clocks:
             return
         self.arrive(threads, barrier)
         warps = np.flatnonzero(threads.any(axis=1))
-        self.acquire(warps, threads[warps], self._arrived[barrier].at(self._block_of[warps]))
+        self.acquire(warps, threads[warps], self._arrived[barrier].at(self.block_of[warps]))
         self._arrived[barrier].rows[is_open] = self._arrived[barrier].releases[is_open] = 0
 
     def knows(self, lanes: Array, stamps: Array) -> Array:
@@ -174,9 +175,13 @@ class Clocks:
         is_known: Array = (times < limit) & (times >= self.start)
         return is_known
 
-    def cluster_of(self, agents: Array) -> Array:
-        clusters: Array = (agents >> BLOCK_SHIFT) // self._ranks
-        return clusters
+    def cluster_of(self, agents: Any) -> Any:
+        return (agents >> BLOCK_SHIFT) // self._ranks
+
+    def threads(self, lanes: Array) -> Array:
+        threads = np.zeros(self._exists.shape, bool)
+        threads.flat[lanes] = True
+        return threads
 
     @cached_property
     def _columns(self) -> Array:
@@ -188,6 +193,3 @@ class Clocks:
         done = warps[(self._is_informed[warps] | (self._warps.state[warps] == EXITED)).all(axis=1)]
         self._rows[0, done] = self._rows[1, done]
         self._is_informed[done] = False
-
-
-_ALL = 0xFFFFFFFF

@@ -1,6 +1,7 @@
 """Compares each access to shared or global memory with the earlier ones that it overlaps."""
 
 from collections.abc import Callable, Iterator
+from functools import partial
 from typing import NamedTuple
 
 import numpy as np
@@ -47,7 +48,7 @@ class History:
         self.wave_starts: list[int] = []
         self.wave_blocks: list[int] = []  # the first of each
         self._numbers: dict[int, int] = {}
-        self._kinds: dict[tuple[int, Access], Access] = {}
+        self._kinds: dict[tuple[int, Access, bool], Access] = {}
 
     def site(self, instruction: Instruction) -> int:
         if instruction.address not in self._numbers:
@@ -57,10 +58,10 @@ class History:
             self.sites.append(instruction.address)
         return self._numbers[instruction.address]
 
-    def kind(self, instruction: Instruction, access: Access) -> Access:
-        key = instruction.address, access
+    def kind(self, instruction: Instruction, access: Access, is_shared: bool) -> Access:
+        key = instruction.address, access, is_shared
         if key not in self._kinds:
-            self._kinds[key] = classify(self.grid.image, instruction, access)
+            self._kinds[key] = classify(self.grid.image, instruction, access, is_shared)
         return self._kinds[key]
 
     def blocks_of(self, stamps: Array, wave_start: int) -> Array:
@@ -106,35 +107,32 @@ class Races:
         self,
         touch: Touch,
         changes: Callable[[], Array] | None = None,
-        agent: int | None = None,
+        agents: Array | None = None,
         is_pending: bool = False,
     ) -> Array | None:
         """Reports the races of these accesses, and records them.
 
         `changes` tells which of them alter memory, since writes of one value do not race. A copy
-        has its mbarrier as `agent`, or is pending until `complete`. Gives the stamps of the threads
-        that shared a place with another, if any did.
+        has its mbarrier as its agent, or is pending until `complete`. If threads wrote to one place
+        together, gives the stamp that each one's place now holds.
         """
         clocks, rivals = self.clocks, None
         time = PENDING if is_pending else clocks.now
         head = time << TIME_SHIFT | self._history.site(touch.instruction) << SITE_SHIFT
+        all_stamps = head | (clocks.agents[touch.lanes] if agents is None else agents)
+        wave_start = clocks.start * isinstance(touch.memory, GlobalMemory)
         for shadow, part, offsets, chosen in self._parts(touch):
             for (access, _), table in shadow.items():
                 if (access.writes or touch.access.writes) and not _is_exempt(access, touch.access):
-                    is_silent = changes and access.verb == touch.access.verb == "writes"
-                    alters = (lambda c=chosen: changes()[c]) if is_silent and changes else None
+                    are_stores = access.verb == touch.access.verb == "writes"
+                    alters = partial(_part_of, changes, chosen) if changes and are_stores else None
                     self._compare(part, offsets, table, access, alters)
-            stamps = head | (
-                clocks.agents[part.lanes] if agent is None else np.full_like(offsets, agent)
-            )
-            table = shadow[touch.access, touch.size]
-            kept = table.record(
-                offsets, stamps, clocks.start * isinstance(touch.memory, GlobalMemory)
-            )
+            stamps, table = all_stamps[chosen], shadow[touch.access, touch.size]
+            kept = table.record(offsets, stamps, wave_start)
             table.latest, table.pending = clocks.now, table.pending + is_pending * len(offsets)
-            table.has_copies |= agent is not None
+            table.has_copies |= agents is not None
             if touch.access == WRITE and (kept != stamps).any():
-                rivals = np.zeros(len(touch.lanes), np.int64) if rivals is None else rivals
+                rivals = all_stamps.copy() if rivals is None else rivals
                 rivals[chosen] = kept
         return rivals
 
@@ -300,6 +298,10 @@ class Races:
         if (is_stale := is_stale & was_read).any():
             cause = "and may get an older value from L1: it needs a fence before it, or .STRONG"
             self.report(touch, which[is_stale], stamps[is_stale], earlier, cause)
+
+
+def _part_of(whole: Callable[[], Array], chosen: Array | slice) -> Array:
+    return whole()[chosen]
 
 
 def _is_exempt(first: Access, second: Access) -> bool:

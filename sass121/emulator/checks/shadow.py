@@ -17,6 +17,8 @@ MEMBER_MASK, AGENT_MASK = (1 << BLOCK_SHIFT) - 1, (1 << SITE_SHIFT) - 1
 SITES = 1 << TIME_SHIFT - SITE_SHIFT
 PENDING = (1 << 63 - TIME_SHIFT) - 1  # the time of a copy that nothing has waited for
 
+Scope = Literal["", "block", "grid"]
+
 _LAST, _OTHER_THREAD, _OTHER_BLOCK, _OTHER_WARP = range(4)
 
 
@@ -24,7 +26,7 @@ class Access(NamedTuple):
     """Two accesses that are both atomic or volatile do not race, within the smaller scope."""
 
     verb: Literal["reads", "writes", "updates"]
-    scope: Literal["", "block", "grid"] = ""
+    scope: Scope = ""
 
     @property
     def writes(self) -> bool:

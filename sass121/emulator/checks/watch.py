@@ -1,6 +1,7 @@
 """The checks of one wave, as the instructions that reach memory call them."""
 
-from collections.abc import Callable
+from collections import defaultdict
+from collections.abc import Callable, Iterable
 from functools import cached_property
 from typing import TYPE_CHECKING
 
@@ -11,7 +12,7 @@ from sass121.cubin import RESERVED_SHARED_BYTES
 from sass121.cubin.attributes import Info
 from sass121.emulator.checks.findings import Kind
 from sass121.emulator.checks.races import History, Races, Touch
-from sass121.emulator.checks.shadow import AGENT_MASK, READ, UPDATE, WRITE
+from sass121.emulator.checks.shadow import AGENT_MASK, READ, WRITE
 from sass121.emulator.checks.unwritten import Unwritten
 from sass121.emulator.memory import Array, SharedMemory, Space, load_words
 from sass121.emulator.warps import WARP_SIZE
@@ -48,20 +49,24 @@ class Watch:
 
     def store(self, touch: Touch, words: list[Array]) -> None:
         """Before the store is made."""
-        kept = (1 << 8 * min(touch.size, 4)) - 1
 
-        def differ(others: list[Array]) -> Array:
-            pairs = zip(words, others, strict=True)
-            return np.asarray(np.any([(word ^ other) & kept for word, other in pairs], axis=0))
+        def changes() -> Array:
+            return _differ(words, load_words(touch.memory, touch.places, touch.size), touch.size)
 
-        rivals = self._access(
-            touch, lambda: differ(load_words(touch.memory, touch.places, touch.size))
-        )
+        self._compare_rivals(touch, words, self._access(touch, changes))
+        self.mark_written(touch)
+
+    def store_later(self, touch: Touch, words: list[Array]) -> None:
+        """A copy to shared memory, which its thread has still to wait for."""
+        self._compare_rivals(touch, words, self.races.check(touch, is_pending=True))
+        self.mark_written(touch)
+
+    def _compare_rivals(self, touch: Touch, words: list[Array], rivals: Array | None) -> None:
+        """Threads that write to one place in one instruction race if their values differ."""
         if rivals is not None:
             winners = np.searchsorted(self.clocks.agents[touch.lanes], rivals & AGENT_MASK)
-            which = np.flatnonzero((rivals != 0) & differ([word[winners] for word in words]))
+            which = np.flatnonzero(_differ(words, [word[winners] for word in words], touch.size))
             self.races.report(touch, which, rivals[which], WRITE)
-        self.mark_written(touch)
 
     def update(self, touch: Touch, needs_value: bool = True, passes_order: bool = True) -> None:
         """An atomic operation."""
@@ -70,15 +75,36 @@ class Watch:
         self._access(touch, passes_order=passes_order)
         self.mark_written(touch)
 
-    def copy(self, touch: Touch, agent: int | None = None, is_bulk: bool = True) -> None:
-        """One side of an asynchronous copy, which ends on this mbarrier or else at a wait."""
-        if not len(touch.places):
-            return
-        if touch.access in (READ, UPDATE):
+    def copy(self, sides: Iterable[tuple[Touch, int | None]]) -> None:
+        """What the bulk copies of one instruction touch, each with the mbarrier that it ends on.
+
+        They are checked together, unless they write to the same place.
+        """
+        kinds = defaultdict(list)
+        for touch, agent in sides:
+            if len(touch.places):
+                kinds[id(touch.memory), touch.size, touch.access].append((touch, agent))
+        for parts in kinds.values():
+            touches, agents = zip(*parts, strict=True)
+            lanes, places = (
+                np.concatenate(x) for x in zip(*(t[2:4] for t in touches), strict=True)
+            )
+            whole, counts = (
+                touches[0]._replace(lanes=lanes, places=places),
+                [len(t.lanes) for t in touches],
+            )
+            if len(parts) > 1 and whole.access == WRITE and not np.diff(np.sort(places)).all():
+                for part in parts:
+                    self.copy([part])
+            else:
+                self._copy(whole, None if agents[0] is None else np.repeat(agents, counts))
+
+    def _copy(self, touch: Touch, agents: Array | None) -> None:
+        if touch.access != WRITE:
             self.require_written(touch)
-        if is_bulk and touch.access == READ and isinstance(touch.memory, SharedMemory):
+        if touch.access == READ and isinstance(touch.memory, SharedMemory):
             self.races.check_proxy(touch)
-        self.races.check(touch, agent=agent, is_pending=agent is None)
+        self.races.check(touch, agents=agents, is_pending=agents is None)
         if touch.access.writes:
             self.mark_written(touch)
 
@@ -124,7 +150,9 @@ class Watch:
         self, touch: Touch, changes: Callable[[], Array] | None = None, passes_order: bool = True
     ) -> Array | None:
         is_shared = isinstance(touch.memory, SharedMemory)
-        touch = touch._replace(access=self._history.kind(touch.instruction, touch.access))
+        touch = touch._replace(
+            access=self._history.kind(touch.instruction, touch.access, is_shared)
+        )
         rivals = self.races.check(touch, changes)
         if touch.access.scope and passes_order:
             self.races.fences.pass_on(is_shared, touch.lanes, touch.places, touch.access)
@@ -153,3 +181,8 @@ class Watch:
     def _report(self, kind: Kind, touch: Touch, reason: str) -> None:
         lane = self._wave.first_lane + int(touch.lanes[0])
         self.findings.add(kind, touch.instruction.address, lane, reason)
+
+
+def _differ(words: list[Array], others: list[Array], size: int) -> Array:
+    kept, pairs = (1 << 8 * min(size, 4)) - 1, zip(words, others, strict=True)
+    return np.asarray(np.any([(word ^ other) & kept for word, other in pairs], axis=0))

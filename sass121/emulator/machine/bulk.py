@@ -17,7 +17,7 @@ from sass121.emulator.memory import RANK_SHIFT, Array, GlobalMemory, with_rank
 from sass121.emulator.operation import Operation, unmodelled
 from sass121.emulator.registers import Fault
 from sass121.emulator.tensor_map import MAP_BYTES, UNIT, Tiling
-from sass121.emulator.warps import WARP_SIZE, leaders_of
+from sass121.emulator.warps import leaders_of
 from sass121.emulator.wave import COLLECTIVE, Wave
 from sass121.fp.formats import BFLOAT, DOUBLE, HALF, SINGLE
 
@@ -52,15 +52,33 @@ class Reduction(NamedTuple):
 
 
 class Copier:
-    """Starts the copies of one thread, which stands for its warp."""
+    """Gathers the copies of one instruction. `lane` is the thread that stands for the next warp."""
 
-    def __init__(self, op: Operation, wave: Wave, lane: int) -> None:
-        self._op, self._wave, self._lane = op, wave, lane
+    def __init__(self, op: Operation, wave: Wave, lane: int = 0) -> None:
+        self._op, self._wave, self.lane = op, wave, lane
+        self._sent: list[Transfer] = []
+        self._delivered: list[tuple[int, Transfer]] = []  # with the address of the mbarrier
+        self._maps: list[Touch] = []
+
+    def start(self) -> None:
+        wave = self._wave
+        if wave.watch and self._maps:
+            lanes, places = (
+                np.concatenate(x) for x in zip(*(t[2:4] for t in self._maps), strict=True)
+            )
+            wave.watch.races.check(self._maps[0]._replace(lanes=lanes, places=places))
+        wave.copies.start_bulk(self._sent)
+        if self._delivered:
+            addresses, transfers = zip(*self._delivered, strict=True)
+            lanes = np.array([transfer.lane for transfer in transfers])
+            places = find_mbarriers(self._op, wave, lanes, np.array(addresses))
+            release_to(wave, lanes, places)
+            wave.mbarriers.start(list(zip(places.tolist(), transfers, strict=True)))
 
     def linear(self, memory: Memory, address: int, size: int, access: Access) -> Touch:
         if size % UNIT or size > self._wave.grid.allocated_shared:
             problem = "is no multiple of 16" if size % UNIT else "exceeds the block's shared memory"
-            raise Fault(f"the copy's size of {size} bytes {problem}", self._lane)
+            raise Fault(f"the copy's size of {size} bytes {problem}", self.lane)
         return self._touch(memory, np.arange(0, size, UNIT, np.uint64) + address, UNIT, access)
 
     def fetch(self, target: int, source: Touch, mbarrier: int, ranks: int | None = None) -> None:
@@ -72,7 +90,7 @@ class Copier:
         self, target: int, map: int, corner: Sequence[int], mbarrier: int, ranks: int | None = None
     ) -> None:
         tiling = self._tiling(map, corner, target)
-        layout = box_layout(tiling, corner, target, self._lane)
+        layout = box_layout(tiling, corner, target, self.lane)
         source = self._touch(self._wave.grid.memory, layout.sources, layout.size, READ)
         rows = np.tile(fill_value(tiling, layout.size), (len(layout.is_inside), 1))
         rows[layout.is_inside] = rounded(tiling, _read(source))
@@ -81,13 +99,13 @@ class Copier:
     def send(self, target: Touch, source: Touch, reduction: Reduction | None) -> None:
         """From shared to global memory, as part of the warp's open group."""
         land = partial(_write, target, _read(source), reduction)
-        self._wave.copies.start_bulk(self._lane // WARP_SIZE, Transfer(land, [source, target], 0))
+        self._sent.append(Transfer(self.lane, land, [source, target], 0))
 
     def send_box(self, source: int, map: int, corner: Sequence[int], operation: str | None) -> None:
         tiling, wave = self._tiling(map, corner, source), self._wave
         if min(corner) < 0:
-            raise Fault(f"a stored box may not start before its tensor, at {corner}", self._lane)
-        layout = box_layout(tiling, corner, source, self._lane, is_store=True)
+            raise Fault(f"a stored box may not start before its tensor, at {corner}", self.lane)
+        layout = box_layout(tiling, corner, source, self.lane, is_store=True)
         self.send(
             self._touch(
                 wave.grid.memory, layout.sources, layout.size, UPDATE if operation else WRITE
@@ -109,18 +127,17 @@ class Copier:
         ranks: int | None,
         reduction: Reduction | None = None,
     ) -> None:
-        wave, lanes = self._wave, np.array([self._lane])
+        wave = self._wave
         if ranks is not None and ranks >> wave.geometry.ranks:
-            raise Fault(f"the mask {ranks:#x} names blocks outside the cluster", self._lane)
+            raise Fault(f"the mask {ranks:#x} names blocks outside the cluster", self.lane)
         if ranks is None and ((addresses[:1] ^ mbarrier) >> RANK_SHIFT).any():
-            raise Fault("the copy's mbarrier is not in the block that it writes to", self._lane)
+            raise Fault("the copy's mbarrier is not in the block that it writes to", self.lane)
         for rank in [mbarrier >> RANK_SHIFT] if ranks is None else _set_bits(ranks):
             access = UPDATE if reduction else WRITE
             target = self._touch(wave.shared, with_rank(addresses, rank), rows.shape[1], access)
-            places = find_mbarriers(self._op, wave, lanes, np.array([with_rank(mbarrier, rank)]))
-            release_to(wave, lanes, places)
             land = partial(_write, target, rows, reduction)
-            wave.mbarriers.start(int(places[0]), Transfer(land, [target, source], rows.size))
+            transfer = Transfer(self.lane, land, [target, source], rows.size)
+            self._delivered.append((with_rank(mbarrier, rank), transfer))
 
     def _tiling(self, map: int, corner: Sequence[int], shared: int) -> Tiling:
         if map % _MAP_ALIGNMENT or shared % _BOX_ALIGNMENT:
@@ -129,22 +146,21 @@ class Copier:
                 if map % _MAP_ALIGNMENT
                 else "the box in shared memory needs 128"
             )
-            raise Fault(f"misaligned: {what}-byte alignment", self._lane)
+            raise Fault(f"misaligned: {what}-byte alignment", self.lane)
         touch = self.linear(self._wave.grid.memory, map, MAP_BYTES, READ)
-        if self._wave.watch:
-            self._wave.watch.races.check(touch)
+        self._maps.append(touch)
         tiling = Tiling.from_bytes(_read(touch).tobytes())
         if problem := tiling.problem():
-            raise Fault(f"the tensor map is not valid: {problem}", self._lane)
+            raise Fault(f"the tensor map is not valid: {problem}", self.lane)
         if len(corner) != len(tiling.shape):
             reason = f"it has {len(corner)} coordinates, and its tensor {len(tiling.shape)} axes"
-            raise Fault(reason, self._lane)
+            raise Fault(reason, self.lane)
         if np.prod(tiling.counts) * tiling.element.size > self._wave.grid.allocated_shared:
-            raise Fault("the tensor map's box exceeds the block's shared memory", self._lane)
+            raise Fault("the tensor map's box exceeds the block's shared memory", self.lane)
         return tiling
 
     def _touch(self, memory: Memory, addresses: Array, size: int, access: Access) -> Touch:
-        lanes = np.full(len(addresses), self._lane)
+        lanes = np.full(len(addresses), self.lane)
         if isinstance(memory, GlobalMemory):
             places = memory.locate(lanes, addresses, size)
             if access.writes:
@@ -182,8 +198,10 @@ def _warps(op: Operation, wave: Wave) -> Iterator[tuple[Copier, list[list[int]]]
     op.sources.clear()
     op.check_used()
     wave.meet(wave.mask)
-    for lane, *values in zip(np.flatnonzero(leaders).tolist(), *operands, strict=True):
-        yield Copier(op, wave, lane), values
+    copier = Copier(op, wave)
+    for copier.lane, *values in zip(np.flatnonzero(leaders).tolist(), *operands, strict=True):
+        yield copier, values
+    copier.start()
 
 
 def _pair(words: Sequence[int]) -> int:

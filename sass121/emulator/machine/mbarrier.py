@@ -53,13 +53,30 @@ def release_to(wave: Wave, lanes: Array, places: Array) -> None:
     """Each mbarrier gathers what the threads that use it know."""
     if not wave.watch or not len(lanes):
         return
-    threads = np.zeros(wave.shape, bool)
-    threads.flat[lanes] = True
-    warps, knowledge = wave.watch.clocks.publish(threads)
-    for place, group in _groups(places):
-        rows, releases = knowledge.at(np.searchsorted(warps, np.unique(lanes[group] // WARP_SIZE)))
-        joint = rows.max(axis=0, keepdims=True), np.bitwise_or.reduce(releases, keepdims=True)
-        wave.mbarriers.gather(place, Knowledge(*joint))
+    clocks = wave.watch.clocks
+    warps, knowledge = clocks.publish(clocks.threads(lanes))
+    places, users = np.divmod(
+        np.unique(places * len(wave.mask) + lanes // WARP_SIZE), len(wave.mask)
+    )
+    distinct, groups = np.unique(places, return_inverse=True)
+    joint = clocks.nothing(len(distinct))
+    joint.absorb(groups, knowledge.at(np.searchsorted(warps, users)))
+    for number, place in enumerate(distinct.tolist()):
+        wave.mbarriers.gather(place, joint.at(slice(number, number + 1)))
+
+
+def _acquire_from(wave: Wave, lanes: Array, places: Array) -> None:
+    """These threads have seen a phase complete."""
+    if not wave.watch or not len(lanes):
+        return
+    clocks, completed = wave.watch.clocks, wave.mbarriers.completed
+    users, places = np.divmod(np.unique(lanes // WARP_SIZE << 32 | places), 1 << 32)
+    distinct, which = np.unique(places, return_inverse=True)
+    parts = [completed.get(place) or clocks.nothing(1) for place in distinct.tolist()]
+    warps, groups = np.unique(users, return_inverse=True)
+    joint = clocks.nothing(len(warps))
+    joint.absorb(groups, Knowledge(*map(np.concatenate, zip(*parts, strict=True))).at(which))
+    clocks.acquire(warps, clocks.threads(lanes)[warps], joint)
 
 
 @FLOW.of("SYNCS")
@@ -129,11 +146,7 @@ def _poll(op: Operation, wave: Wave) -> None:
     for key, group in _groups(places * 2 + parities):
         place, parity = divmod(key, 2)
         is_done[group] = wave.mbarriers.poll(place, parity) != parity
-        if wave.watch and is_done[group[0]] and place in wave.mbarriers.completed:
-            warps, rows = np.unique(lanes[group] // WARP_SIZE, return_inverse=True)
-            among = np.zeros((len(warps), WARP_SIZE), bool)
-            among[rows, lanes[group] % WARP_SIZE] = True
-            wave.watch.clocks.acquire(warps, among, wave.mbarriers.completed[place])
+    _acquire_from(wave, lanes[is_done], places[is_done])
     done = wave.scatter(is_done)
     op.write_predicate(done)
     if is_done.all():
@@ -157,8 +170,8 @@ def arrive_after_copies(op: Operation, wave: Wave) -> None:
         threads = np.zeros(wave.shape, bool)
         threads.flat[lanes[group]] = True
         wave.copies.land(threads, agent=wave.mbarriers.agent(place))
-        transfer = Transfer(lambda: None, [], 0 if is_arrival else len(group))
-        wave.mbarriers.start(place, transfer, len(group) if is_arrival else 0)
+        transfer = Transfer(int(lanes[group[0]]), lambda: None, [], 0 if is_arrival else len(group))
+        wave.mbarriers.start([(place, transfer)], len(group) if is_arrival else 0)
 
 
 @COLLECTIVE.of("STAS", "REDAS")
@@ -182,4 +195,5 @@ def store_and_count(op: Operation, wave: Wave) -> None:
         if update:
             operands = [np.asarray(join_words([*values])).view(dtype)]
             land = partial(apply_in_turn, wave.shared, places[group], update, operands)
-        wave.mbarriers.start(place, Transfer(land, [touch.at(group)], size * len(group)))
+        transfer = Transfer(int(lanes[group[0]]), land, [touch.at(group)], size * len(group))
+        wave.mbarriers.start([(place, transfer)])

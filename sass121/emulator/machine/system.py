@@ -69,6 +69,7 @@ def _copy(is_multicast: bool, caller: _Caller) -> int:
     copier = Copier(caller.op, caller.wave, caller.lane)
     source = copier.linear(caller.wave.grid.memory, caller.pointer(2), caller.word(4), READ)
     copier.fetch(caller.word(0), source, caller.word(6), caller.word(5) if is_multicast else None)
+    copier.start()
     return 0
 
 
@@ -77,6 +78,7 @@ def _copy_box(rank: int, is_multicast: bool, caller: _Caller) -> int:
     ranks = caller.word(9) if is_multicast else None
     copier = Copier(caller.op, caller.wave, caller.lane)
     copier.fetch_box(caller.word(0), caller.pointer(2), corner, caller.word(10), ranks)
+    copier.start()
     return 0
 
 

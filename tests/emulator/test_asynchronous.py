@@ -1,0 +1,66 @@
+"""mbarriers, bulk and tensor copies, clusters and vector atomics, against a Hopper's record.
+
+To record anew on a GPU:  python -m tests.emulator.test_asynchronous
+"""
+
+import hashlib
+import json
+
+import pytest
+
+from sass121.chip import open_device, run
+from sass121.chip.tensor_maps import encode_tensor_map
+from sass121.emulator import emulate
+from sass121.files import data_path
+from tests.emulator.launches import compiled, launches
+from tests.kernels.corpus import THREADS
+
+RECORD = data_path("golden", "emulator", "hopper-asynchronous.json")
+
+
+def digest(launch):
+    return hashlib.sha256(launch.output()).hexdigest()[:12]
+
+
+def options(launch):
+    shape = {"grid": launch.grid, "block": THREADS, "shared_bytes": launch.shared_bytes}
+    return shape | {"kernel": launch.kernel}
+
+
+def record(device):
+    cubin, digests = compiled("asynchronous", f"{device.arch}a"), {}
+    for name, launch in launches().items():
+        run(cubin, *launch.arguments, backend="gpu", timeout=10, **options(launch))
+        digests[name] = digest(launch)
+    return {"device": device.name, "digests": digests}
+
+
+def test_both_targets_give_the_same_output_and_no_finding():
+    digests = []
+    for arch in ("sm_90a", "sm_121a"):
+        for launch in (done := launches()).values():
+            emulate(
+                compiled("asynchronous", arch), *launch.arguments, strict=True, **options(launch)
+            )
+        digests.append({name: digest(launch) for name, launch in done.items()})
+    assert digests[0] == digests[1]
+
+
+@pytest.mark.gpu
+def test_the_emulator_equals_the_chip(device):
+    recorded, cubin = record(device)["digests"], compiled("asynchronous", f"{device.arch}a")
+    for name, launch in launches().items():
+        emulate(cubin, *launch.arguments, races=False, **options(launch))
+        assert digest(launch) == recorded[name], name
+
+
+@pytest.mark.gpu
+def test_a_tensor_map_reads_back_as_the_driver_made_it(device):
+    maps = [each.arguments[0] for each in launches().values() if each.kernel == "tensor_load"]
+    with device.allocate(1 << 16) as buffer:
+        for tiling in (map.tiling(buffer.address) for map in maps):
+            assert tiling.from_bytes(encode_tensor_map(device, tiling)) == tiling
+
+
+if __name__ == "__main__":
+    RECORD.write_text(json.dumps(record(open_device()), indent=0) + "\n")
