@@ -19,12 +19,15 @@ def source_of(program: "Program", kernel: str, file: str) -> Source:
         WORD_BYTES * index: SourceLine(line.file, line.number, None)
         for index, line in enumerate(program.positions.get(kernel, ()))
     }
+    if lines.get(0) != lines.get(WORD_BYTES) and list(lines.values()).count(lines[0]) > 1:
+        del lines[0]  # the load of the descriptor, which has the line of its first use
     labels = defaultdict(list)
     for label, address in program.labels.get(kernel, {}).items():
         labels[_LOCAL_MARK.sub("", label)].append(address)
     registers = [
         NamedRegister(
-            *named[:4], range(WORD_BYTES * named.indices.start, WORD_BYTES * named.indices.stop)
+            *named[:4],
+            range(WORD_BYTES * named.indices.start, WORD_BYTES * named.indices.stop, WORD_BYTES),
         )
         for named in program.names.get(kernel, ())
     ]

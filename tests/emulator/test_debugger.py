@@ -14,7 +14,7 @@ SOURCE = """.kernel powers
 .reg.64 place
         S2R i, SR_TID.X
         MOV count, RZ
-        MOV power, 1.5
+        MOV power, 0x3fc00000
 again:  FMUL power, power, 2.0
         IADD3 count, count, 1, RZ
         ISETP.LT.AND P0, PT, count, i, PT

@@ -20,7 +20,7 @@ __device__ __noinline__ int twice(int x) { return 2 * x; }
 __device__ int (*choices[2])(int) = {look_up, twice};
 extern "C" __global__ void k(int *v) {
     int t = threadIdx.x;
-    if (v[t] < 0) __assertfail("v[t] >= 0", "k.cu", 9, "k", 1);
+    assert(v[t] >= 0);
     v[t] = choices[t & 1](t) + 100 * *second;
     printf("%s %d: %.2f\n", "thread", t, v[t] / 4.0);
 }
@@ -47,7 +47,7 @@ def test_a_linked_cubin_calls_through_pointers_and_prints(linked):
 
 
 def test_a_failed_assertion_names_itself(linked):
-    with pytest.raises(EmulationError, match=r"thread \(1, 0, 0\).*`v\[t\] >= 0` at k.cu:9 failed"):
+    with pytest.raises(EmulationError, match=r"thread \(1, 0, 0\).*`v\[t\] >= 0` at \S+:11 failed"):
         run(linked, np.int32([0, -1]), block=2, backend="cpu")
 
 

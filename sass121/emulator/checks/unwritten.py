@@ -4,7 +4,8 @@ Hand-written code is told at the read. Compiled code moves and selects such valu
 there they are followed, and reported only where they reach memory, an address or a branch.
 """
 
-from collections.abc import Callable
+from collections import defaultdict
+from collections.abc import Callable, Iterable, Sequence
 from typing import TYPE_CHECKING, NamedTuple
 
 import numpy as np
@@ -15,6 +16,7 @@ from sass121.emulator.checks.findings import Findings
 from sass121.emulator.memory import Array
 from sass121.emulator.operation import Operation
 from sass121.emulator.registers import PREDICATE_FILES, Name
+from sass121.emulator.source import Source
 from sass121.emulator.warps import ballot
 
 if TYPE_CHECKING:
@@ -33,6 +35,9 @@ class Unknown(NamedTuple):
     threads: Array  # a mask for each warp
     bits: Array | None = None  # for each lane; None for all
     origin: str | None = None  # None if it is the register itself
+
+
+_KNOWN = Unknown(np.zeros((1, 1), np.uint32))
 
 
 class _Uses(NamedTuple):
@@ -57,12 +62,29 @@ def _uses(instruction: Instruction, changes_flow: bool) -> _Uses:
     return _Uses(_names(instruction.guard), _names(*operands), computes)
 
 
+def _deaths(source: Source) -> dict[int, dict[Name, bool]]:
+    """Where a name is last used, its registers become unwritten for the next name to get them.
+
+    By address: each such register, and whether another name may take it there.
+    """
+    users: dict[Name, list[Sequence[int]]] = defaultdict(list)
+    for named in source.registers:
+        for part in range(named.span if named.file in ("R", "P") else 0):
+            users[named.file, named.number + part].append(named.addresses)
+    deaths: dict[int, dict[Name, bool]] = defaultdict(dict)
+    for name, extents in users.items():
+        for last in (extent[-1] for extent in extents):
+            deaths[last][name] = any(last in other and last != other[-1] for other in extents)
+    return deaths
+
+
 class Unwritten:
     def __init__(self, wave: "Wave", findings: Findings) -> None:
         self._wave, self._findings = wave, findings
         self._is_compiled = wave.grid.image.is_compiled
         self._unknown: dict[Name, Unknown] = {}
         self._uses: dict[int, _Uses] = {}
+        self._deaths = _deaths(wave.grid.image.source)
         self._loaded: tuple[list[Array], str] | None = None
         self._nothing_known = Unknown(np.full((len(wave.mask), 1), _ALL))
 
@@ -116,6 +138,8 @@ class Unwritten:
                 if any(result.any() for result in results):
                     self._report_use(instruction, sources, np.any(results, axis=0))
                 results = []
+        deaths = {} if changes_flow else self._deaths.get(instruction.address, {})
+        self._forget(name for name, is_reused in deaths.items() if is_reused)
         for number, (name, _) in enumerate(op.writes):
             self._note_write(name, results[number] if results else None, origin, is_whole)
             if guard and is_followed and self._is_compiled:
@@ -123,6 +147,12 @@ class Unwritten:
                 self._unknown[name] = Unknown(
                     threads | self._unknown.get(name, _KNOWN).threads, None, origin
                 )
+        self._forget(name for name, is_reused in deaths.items() if not is_reused)
+
+    def _forget(self, names: Iterable[Name]) -> None:
+        for name in names:
+            threads = self._unknown.get(name, _KNOWN).threads | ballot(self._wave.running)
+            self._unknown[name] = Unknown(threads)
 
     def _of(self, name: Name) -> Unknown | None:
         return self._unknown.get(name) if name in self._wave.values else self._nothing_known
@@ -215,6 +245,3 @@ class Unwritten:
 
     def _report(self, instruction: Instruction, lane: int, reason: str) -> None:
         self._findings.add("unwritten", instruction.address, self._wave.first_lane + lane, reason)
-
-
-_KNOWN = Unknown(np.zeros((1, 1), np.uint32))
