@@ -69,7 +69,7 @@ class Scheduler:
                 raise self._error(
                     instruction.address, refusal(wave.grid, instruction) or fault
                 ) from None
-            if debugger and debugger.traces():
+            if debugger:
                 debugger.after(op)
             if op.fitted_unit:
                 self.fitted_units.add(op.fitted_unit)

@@ -24,11 +24,24 @@ class Source(NamedTuple):
     parameters: Sequence[str] = ()
     file: str = ""  # the one that a bare line number is of
 
-    def spell(self, register: tuple[str, int], address: int) -> str:
-        """A register, with the name that it has at this address."""
+    def owner(
+        self, register: tuple[str, int], address: int, is_written: bool = False
+    ) -> NamedRegister | None:
+        """The innermost name. An instruction may read one that ends there, and write the next."""
         file, number = register
-        for named in self.registers:
-            is_part = named.file == file and 0 <= number - named.number < named.span
-            if is_part and address in named.addresses:
-                return f"{named.name} ({file}{number})"
-        return f"{file}{number}"
+        names = [
+            named
+            for named in self.registers
+            if named.file == file
+            and 0 <= number - named.number < named.span
+            and address in named.addresses
+        ]
+        edge = -1 if is_written else 0
+        return max(
+            names, key=lambda n: (n.addresses[edge] != address, n.addresses[0]), default=None
+        )
+
+    def spell(self, register: tuple[str, int], address: int, is_written: bool = False) -> str:
+        """A register, with the name that it has at this address."""
+        named, plain = self.owner(register, address, is_written), "{}{}".format(*register)
+        return f"{named.name} ({plain})" if named and " " not in named.name else plain

@@ -74,7 +74,7 @@ class Table:
             own = (stamps >> 5 & 63) % self._warp_slots if self._warp_slots > 1 else 0
             slots = np.where(distance >> 5, _OTHER_WARP + own, slots)
             slots[distance > MEMBER_MASK] = _OTHER_BLOCK
-        for slot in np.flatnonzero(np.bincount(slots)[1:]) + 1:
+        for slot in (np.flatnonzero(np.bincount(slots)[1:]) + 1).tolist():
             if slot not in self._slots:
                 self._slots[slot] = np.zeros(self._pieces, np.int64)
             chosen = np.flatnonzero(slots == slot)

@@ -176,7 +176,7 @@ class Watch:
         rows = self._blank.rows(touch.size).take(
             touch.places >> touch.size.bit_length() - 1, axis=0
         )
-        return touch.at(rows.any(axis=1)) if np.count_nonzero(rows) else None
+        return touch.at(np.asarray(rows.any(axis=1))) if np.count_nonzero(rows) else None
 
     def _report(self, kind: Kind, touch: Touch, reason: str) -> None:
         lane = self._wave.first_lane + int(touch.lanes[0])

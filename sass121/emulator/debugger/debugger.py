@@ -9,7 +9,7 @@ import numpy as np
 
 from sass121.bits import WORD_BYTES
 from sass121.codec import Instruction
-from sass121.emulator.debugger.expressions import OutOfScopeError, Scope, parse
+from sass121.emulator.debugger.expressions import OutOfScopeError, Scope, kept_as, parse
 from sass121.emulator.debugger.state import Position, State, find_lane
 from sass121.emulator.linking import Image
 from sass121.emulator.memory import Array
@@ -86,23 +86,25 @@ class Debugger:
             return
         self.on_stop(State(wave, instruction.address, self._stopped_lane))
 
-    def traces(self) -> bool:
-        """Whether the traced thread is at the instruction."""
-        running = self._wave.running
-        return bool(self._trace and 0 <= self._lane < running.size and running.flat[self._lane])
-
     def after(self, op: Operation) -> None:
+        wave, source = self._wave, self._wave.grid.image.source
+        for register, value in op.writes:
+            if named := source.owner(register, op.instruction.address, is_written=True):
+                wave.write((kept_as(named.name), register[1] - named.number), value, wave.mask)
+        if self._trace and 0 <= self._lane < wave.running.size and wave.running.flat[self._lane]:
+            self._trace(self._describe(op))
+
+    def _describe(self, op: Operation) -> str:
         """The line has what the instruction wrote or, if it writes no register, what it read."""
-        assert self._trace
         instruction, source = op.instruction, self._wave.grid.image.source
         state, names = State(self._wave, instruction.address, self._lane), [n for n, _ in op.writes]
         values = [
-            f"{source.spell(name, instruction.address)} = {_spell(state.raw(name))}"
+            f"{source.spell(name, instruction.address, bool(names))} = {_spell(state.raw(name))}"
             for name in dict.fromkeys(names or _read_by(instruction))
         ]
         effect = ", ".join(values) if self._wave.mask.flat[self._lane] else "skipped"
         place = f"{state.line}  " * bool(state.line) + f"{instruction.address:04x}"
-        self._trace(f"{place}  {instruction.text:<44}  {effect}".rstrip())
+        return f"{place}  {instruction.text:<44}  {effect}".rstrip()
 
     def _holds(self, each: _Break, address: int) -> Array:
         running = self._wave.running
@@ -118,7 +120,7 @@ class Debugger:
             return holds
         holds &= Scope(self._wave, address).is_written(each.condition)
         became, each.held = holds & ~np.asarray(each.held), np.where(running, holds, each.held)
-        return became
+        return np.asarray(became)
 
     def _parse(self, text: str) -> _Break:
         place, *rest = (part.strip() for part in _CONDITION.split(text, maxsplit=1))

@@ -39,6 +39,11 @@ class Span(NamedTuple):
     length: int
 
 
+def kept_as(name: str) -> str:
+    """The register file in which a debugger keeps a name's last value, which may outlive it."""
+    return f"name {name}"
+
+
 def dtype_of(type: str) -> np.dtype[Any]:
     if type not in SHORT_NAMES:
         raise SassError(f"unknown type {type!r}: the types are {', '.join(SHORT_NAMES)}")
@@ -115,6 +120,8 @@ class Scope:
         for named in known:
             if self._address is None or self._address in named.addresses:
                 return Span(named.file, named.number, named.span)
+        if known and (kept_as(name), 0) in self._wave.values:
+            return Span(kept_as(name), 0, known[0].span)
         if known:
             raise OutOfScopeError(f"no register holds `{name}` at this instruction")
         match = _REGISTER.fullmatch(name)

@@ -142,7 +142,7 @@ def query_space(op: Operation, wave: Wave) -> None:
     """`D` is the cluster's shared memory, and `S` the block's own."""
     space, addresses = op.one_of("G", "S", "D", "L"), next_address(op, wave)
     is_own = (addresses >> RANK_SHIFT & 0xFF) == wave.block_index % wave.geometry.ranks
-    op.write_predicate(_is_in(space, addresses) & (is_own if space == "S" else True))
+    op.write_predicate(np.asarray(_is_in(space, addresses) & (is_own | (space != "S"))))
     op.discard_results()
 
 

@@ -79,7 +79,9 @@ class Copier:
         if size % UNIT or size > self._wave.grid.allocated_shared:
             problem = "is no multiple of 16" if size % UNIT else "exceeds the block's shared memory"
             raise Fault(f"the copy's size of {size} bytes {problem}", self.lane)
-        return self._touch(memory, np.arange(0, size, UNIT, np.uint64) + address, UNIT, access)
+        return self._touch(
+            memory, np.arange(0, size, UNIT, dtype=np.uint64) + address, UNIT, access
+        )
 
     def fetch(self, target: int, source: Touch, mbarrier: int, ranks: int | None = None) -> None:
         """Into shared memory. `ranks` is a mask of the blocks that each get a copy."""

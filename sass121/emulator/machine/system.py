@@ -117,7 +117,6 @@ def call_system(op: Operation, wave: Wave, threads: Array, targets: Array) -> Ar
         results.flat[lane] = _FUNCTIONS[name](_Caller(op, wave, lane))
         wave.check_time(lane)
     if calling.any():
-        op.writes.append(
-            (("R", _FIRST_ARGUMENT), np.where(calling, results, wave.read(("R", _FIRST_ARGUMENT))))
-        )
+        result = "R", _FIRST_ARGUMENT
+        op.writes.append((result, np.where(calling, results, wave.full(wave.read(result)))))
     return threads & ~calling
