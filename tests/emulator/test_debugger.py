@@ -54,7 +54,7 @@ def test_memory_and_types():
     assert stop["power:e2m1"].tolist() == [0, 0, 0, 0, 0, -2, 0, 2]
     assert stop["place - out"] == stop["place.lo"] == stop["place - arg1"] == 8
     assert stop["global[out + 8]:f32"] == 0
-    assert stop.of(1)["power:f32"] == 3
+    assert stop.of(3)["i"] == 3
     assert stop.show("power") == "power = 0x40c00000"
 
 

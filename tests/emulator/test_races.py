@@ -149,7 +149,8 @@ KERNEL(shared_flag) {
 }
 KERNEL(swap_loop) {
     int old = *v, seen;
-    if (threadIdx.x % 32 == 0) do { seen = old; old = atomicCAS(v, seen, seen * 3 + 1); } while (old != seen);
+    if (threadIdx.x % 32) return;
+    do { seen = old; old = atomicCAS(v, seen, seen * 3 + 1); } while (old != seen);
 }
 KERNEL(unused_garbage) {
     __shared__ volatile int s[64];
@@ -166,7 +167,8 @@ extern "C" __global__ void __cluster_dims__(2, 1, 1) leaves_early(int *v) {
     __shared__ int s[64];
     s[threadIdx.x] = 1;
     asm volatile("barrier.cluster.arrive; barrier.cluster.wait;" ::: "memory");
-    v[blockIdx.x * 64 + threadIdx.x] = ((int *)__cluster_map_shared_rank(s, blockIdx.x ^ 1))[threadIdx.x];
+    int *theirs = (int *)__cluster_map_shared_rank(s, blockIdx.x ^ 1);
+    v[blockIdx.x * 64 + threadIdx.x] = theirs[threadIdx.x];
 }
 """
 compiled = cache(compile_nvrtc)

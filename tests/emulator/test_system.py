@@ -121,8 +121,8 @@ MBARRIER = r"""
     unsigned f = __cvta_generic_to_shared(&flag), t = __cvta_generic_to_shared(s); \
     if (!threadIdx.x) asm volatile("mbarrier.init.shared.b64 [%0], " #count ";" :: "r"(f)); \
     __syncthreads(); \
-    asm volatile(text "{.reg .pred p; W: mbarrier.try_wait.parity.shared.b64 p, [%0], 0; @!p bra W;}" \
-                 :: "r"(f), "r"(t), "l"(v) : "memory"); }
+    asm volatile(text "{.reg .pred p; W: mbarrier.try_wait.parity.shared.b64 p, [%0], 0;" \
+                 "@!p bra W;}" :: "r"(f), "r"(t), "l"(v) : "memory"); }
 #define COPY(size) "mbarrier.arrive.expect_tx.shared.b64 _, [%0], 64;" \
     "cp.async.bulk.shared::cta.global.mbarrier::complete_tx::bytes [%1], [%2], " #size ", [%0];"
 KERNEL(too_few, 3, "mbarrier.arrive.shared.b64 _, [%0];")

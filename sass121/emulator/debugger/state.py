@@ -11,6 +11,7 @@ from sass121.emulator.debugger.expressions import Scope, as_type, dtype_of, pars
 from sass121.emulator.geometry import Geometry
 from sass121.emulator.memory import LOCAL_WINDOW, SHARED_WINDOW, Array, Space
 from sass121.emulator.registers import PREDICATE_FILES, Fault, Name
+from sass121.emulator.warps import EXITED
 from sass121.emulator.wave import Wave
 from sass121.errors import SassError
 
@@ -123,12 +124,16 @@ class State:
         )
         if not 0 <= lane < wave.mask.size:
             raise SassError(f"block {block} is not running: blocks run in waves")
+        if wave.warps.state.flat[lane] == EXITED:
+            raise SassError(f"thread {thread} has exited")
         return State(wave, self.address, lane)
 
     def copy(self) -> "State":
         wave = copy.copy(self._wave)
         wave.values, wave.grid, wave.watch = dict(wave.values), copy.copy(wave.grid), None
         wave.shared, wave.local = copy.deepcopy((wave.shared, wave.local))
+        wave.warps = copy.copy(wave.warps)
+        wave.warps.state = wave.warps.state.copy()
         wave.grid.memory = copy.deepcopy(wave.grid.memory)
         return State(wave, self.address, self._lane)
 
