@@ -159,6 +159,8 @@ def walk(tree, operands):
         return exactly(value)
     if gmpy2.is_nan(value) or (has_special and not gmpy2.is_regular(value)):
         return value
+    if name == "fmod" and abs(abs(value / values[1]) - 1) < mpfr(2) ** (-BITS // 2):
+        raise Abstain
     short, noise = mpfr(value, BITS // 4), mpfr(2) ** (-context.precision * 3 // 4)
     if not gmpy2.is_regular(value) or abs(value - short) < abs(value) * noise:
         raise Abstain  # it was rounded, and is so nearly short that the rounding may have decided

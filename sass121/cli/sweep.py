@@ -31,6 +31,7 @@ _TYPES = click.Choice(["f16", "bf16", "f32", "f64", "e4m3", "e5m2"], case_sensit
 _FOR_JUDGING = ("reference", "bounds", "flushes", "ignores_specials")
 _FOR_TRACING = {"names", "cuda", "arch", "trace", "reference", "flushes", "flags", "kernel"}
 _FOR_TRACING |= {"type", "result_type", "operands", "per_thread", "backend", "defines"}
+_FOR_TRACING |= {"bounds", "domain", "domain2"}
 
 
 def _once(*names: str, parser: str | None = None, **settings: Any) -> Callable[..., Any]:

@@ -2,6 +2,7 @@
 
 from collections.abc import Sequence
 from dataclasses import dataclass
+from itertools import compress
 from typing import Any
 
 import click
@@ -179,6 +180,11 @@ class _Describer:
         return f"{line}, if it is the only one in its block" if mismatch.is_inferred else line
 
 
+def _broken(trace: Trace) -> list[str]:
+    over = trace.finding.ruling.over if trace.finding else ()
+    return list(map(str, compress(trace.function.specification.bounds, over)))
+
+
 def trace_to_json(trace: Trace) -> dict[str, Any]:
     signature, finding = trace.function.signature, trace.finding
     return {
@@ -197,6 +203,7 @@ def trace_to_json(trace: Trace) -> dict[str, Any]:
         "output": format_bits(trace.output, signature.result.width),
         "exact": finding and describe(finding.exact),
         "ulp": finding and finding.errors.get("ulp"),
+        "over": _broken(trace),
     }
 
 
@@ -224,3 +231,5 @@ def print_trace(trace: Trace) -> None:
     if finding:
         error = f", an error of {_error(finding.errors['ulp'])} ulp" if finding.errors else ""
         click.echo(f"the exact value is {describe(finding.exact)}{error}")
+    for bound in _broken(trace):
+        click.echo(f"that is over the bound: {bound}")

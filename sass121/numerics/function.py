@@ -74,6 +74,8 @@ class Function:
     @cached_property
     def specification(self) -> Specification:
         header = read_header(self.source, str(self.path or self.name))
+        if self.is_right:  # which takes the place of these
+            header = {key: header[key] for key in header.keys() - {"reference", "bounds"}}
         full = replace(self, **{key: new for key, new in header.items() if not getattr(self, key)})
         signature = full._signature()
         if full.domain2 and len(signature.operands) == 1:

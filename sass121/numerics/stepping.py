@@ -33,8 +33,11 @@ def trace(function: Function, text: str, arch: str | None = None) -> Trace:
         input = whole
     else:
         raise SassError(f"{text!r} is no input of {function.name}, which is {signature}")
+    operands, domains = signature.unpack(input), function.specification.domains
+    for bits, kind, domain in zip(operands, signature.operands, domains, strict=True):
+        if domain and not any(bits in part for part in domain.ranges(kind)):
+            raise SassError(f"{text} is outside the domain {domain} of {function.name}")
     code = lift_code(function, arch or own_arch(function) or function.chips[0])
-    operands = signature.unpack(input)
     lanes = (
         constant(x, kind.format.dtype) for x, kind in zip(operands, signature.operands, strict=True)
     )

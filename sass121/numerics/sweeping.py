@@ -27,7 +27,6 @@ from sass121.numerics.report import Report, format_range
 from sass121.numerics.runner import Progress, Runner, open_runner
 from sass121.numerics.search import DRAWS, WIDE_DRAWS, Search, Searcher, is_wide
 from sass121.numerics.settling import settle
-from sass121.numerics.signature import NumberType
 from sass121.numerics.specification import Specification
 from sass121.numerics.summary import Summary, count_faults
 from sass121.numerics.tally import FEW, Tally
@@ -47,11 +46,14 @@ def evaluate(
     the NaN 0x7fa5c3e1, or 0x7ff5c3e17fa5c3e1.
     """
     function = without_reference(_resolve(function))
-    given, signature = [inputs, x2][: 1 if x2 is None else 2], function.signature
+    given: list[ArrayLike] = [inputs] if x2 is None else [inputs, x2]
+    signature = function.signature
     if len(given) != len(signature.operands):
         raise SassError(f"{function.name} takes {len(signature.operands)} operand(s)")
+    # A shipped function takes a whole register, even if it reads only a part.
+    widths = [32 if find_shipped(function.name) else kind.width for kind in signature.operands]
     try:
-        arrays = np.broadcast_arrays(*map(_as_bits, given, signature.operands))
+        arrays = np.broadcast_arrays(*map(_as_bits, given, widths))
     except ValueError:
         raise SassError("the two operands must be of one shape") from None
     runner, shape = open_runner(function, backend, arch), arrays[0].shape
@@ -62,14 +64,14 @@ def evaluate(
     return runner.evaluate(*whole).reshape(shape)
 
 
-def _as_bits(given: ArrayLike, kind: NumberType) -> NDArray[Any]:
+def _as_bits(given: ArrayLike, width: int) -> NDArray[Any]:
     bits = np.asarray(given)
-    if bits.dtype == f"i{kind.width // 8}":
-        bits = bits.view(f"u{kind.width // 8}")
-    if bits.size and (bits.dtype.kind not in "ui" or bits.min() < 0 or int(bits.max()) > kind.mask):
-        view = f"x.view(np.uint{kind.width})"
-        raise SassError(f"the inputs must be {kind.width}-bit patterns: pass floats as `{view}`")
-    return bits.astype(kind.format.dtype, copy=False)
+    if bits.dtype == f"i{width // 8}":
+        bits = bits.view(f"u{width // 8}")
+    if bits.size and (bits.dtype.kind not in "ui" or bits.min() < 0 or int(bits.max()) >> width):
+        view = f"x.view(np.uint{width})"
+        raise SassError(f"the inputs must be {width}-bit patterns: pass floats as `{view}`")
+    return bits.astype(np.uint64 if width == 64 else np.uint32, copy=False)
 
 
 def sweep(

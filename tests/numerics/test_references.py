@@ -250,3 +250,9 @@ def test_expression(text, function):
 def test_bad_expression_is_refused(text, message):
     with pytest.raises(SassError, match=message):
         find_reference(text)
+
+
+def test_the_deepest_expression_stays_within_the_stack():
+    text = "+".join("x" * 240)
+    with np.errstate(all="ignore"):
+        assert enclose(find_reference(text).root, [np.array([2.0])]).low == exact(text, 2) == 480

@@ -143,11 +143,11 @@ class _Enclosure:
 
     def _compute(self, part: Node) -> Any:
         name = part.operation
-        if name in EXPANSIONS and not (name in BASIC and self.of(part.operands[0]).is_point):
+        operands = [self.of(operand) for operand in part.operands]
+        if name in EXPANSIONS and not (name in BASIC and operands[0].is_point):
             return self.of(instance(EXPANSIONS[name], part.operands))
         if name in ("multiply", "divide") and (scaled := self._by_fraction(part)):
             return scaled
-        operands = [self.of(operand) for operand in part.operands]
         if name in BASIC:
             return _apply(name, *operands)
         if name in STEPS:

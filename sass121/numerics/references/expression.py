@@ -13,7 +13,7 @@ from sass121.errors import SassError
 from sass121.numerics.references.named import BASIC, DEFINITIONS, OPERATIONS
 
 _LONGEST = 1000  # characters
-_DEEPEST = 120  # operations within one another, which keeps every walk within Python's stack
+_DEEPEST = 250  # operations within one another, which keeps every walk within Python's stack
 _LARGEST_EXPONENT = 2000
 _VARIABLES = ("x", "x2", "x3")  # the third is for definitions
 _SPELLINGS = {
@@ -91,8 +91,6 @@ def parse(text: str) -> Node:
         raise SassError(
             f"the reference {text!r} is neither a name nor an expression: see column {column}"
         ) from None
-    if root.depth > _DEEPEST:
-        raise SassError(f"the reference nests more than {_DEEPEST} operations")
     if not root.variables:
         raise SassError(f"the reference {text!r} does not depend on x")
     return root

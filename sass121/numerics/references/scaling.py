@@ -11,6 +11,7 @@ from sass121.numerics.references.expression import Node, instance, node
 
 _ZERO, _ONE = node("number"), node("number", number=1)
 _MOST_NODES = 200
+_DEEPEST = 40
 
 # Functions that grow or decay as exponentials do, in terms that this module takes apart.
 _FORMULAS = {
@@ -43,7 +44,7 @@ class _Scaled(NamedTuple):
 @cache
 def without_overflow(root: Node) -> Node | None:
     """An expression with the same real values, or None if it would be no better."""
-    rewritten = _split(root).product()
+    rewritten = _split(root).product() if root.depth <= _DEEPEST else root
     return rewritten if rewritten is not root and len([*rewritten.walk()]) < _MOST_NODES else None
 
 

@@ -22,6 +22,7 @@ from sass121.numerics.references.spans import Span, point
 
 TERMS = 16
 
+_DEEPEST = 40  # each formula below nests a few more operations
 _BITS = 1024
 _ORDERS = (TERMS, 64)  # the remainder of a long series hides a deeper cancellation
 _GOOD = 2.0**-44
@@ -109,6 +110,8 @@ def fit_model(root: Node, low: float, high: float, negligible: float) -> Model |
 
     An error under `negligible` is good, however small the values are.
     """
+    if root.depth > _DEEPEST:
+        return None
     centre, radius = (low + high) / 2, (high - low) / 2
     step = 2.0 ** math.frexp(radius)[1] if radius else abs(centre) * 2.0**-40
     try:
