@@ -65,7 +65,8 @@ def build(
     lines = split_lines(source, name)
     reading = read_functions(lines, arch, default_arch, defines, needs_cubin=not fragment)
     target, drafts, report = reading.target, reading.drafts, reading.report
-    cubin, by_section, changed = None, {}, {draft.name for draft in drafts}
+    by_section: dict[int, Draft] = {}
+    cubin, changed = None, {draft.name for draft in drafts}
     if reading.listing_format is None:
         is_fragment = fragment and (reading.is_paste or not any(d.is_declared for d in drafts))
         for fault in (fault for draft in drafts for fault in draft.faults if checked):

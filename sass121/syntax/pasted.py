@@ -52,16 +52,21 @@ def is_pasted(lines: Sequence[Line]) -> bool:
 
     Text inside a comment never counts.
     """
+    has_target = False  # alone it may be a slip for .arch
     for position, line in enumerate(lines):
         if len(line.original) > MAX_LINE_LENGTH:
             continue
         if line.text.lstrip()[:12].lower().startswith(_HEADINGS):
-            if _parse(line.text.strip())[0] in ("target", "flags", "function"):
+            kind = _parse(line.text.strip())[0]
+            if kind == "function":
                 return True
+            has_target |= kind in ("target", "flags")
         elif ";" in line.text and "/*" in line.original:
             address, halves = _notes(line)
             following = lines[position + 1 : position + 2]
-            if halves and (address is not None or halves[1:] or any(map(_lone_half, following))):
+            if address is not None and (halves or has_target):
+                return True
+            if halves and (halves[1:] or any(map(_lone_half, following))):
                 return True
     return False
 

@@ -82,6 +82,7 @@ def test_one_run_reports_every_error_and_writes_nothing(cli, tmp_path):
         (".kernel a", (1, 1), "has no instructions"),
         ("// nothing", (1, 1), "has no instructions"),
         (".shraed 4\nEXIT", (1, 1), "did you mean .shared?"),
+        (".target sm_90\nEXIT", (1, 1), "unknown directive .target"),
         (".registers 256\nEXIT", (1, 12), "256 is outside 1 to 255"),
         (".registers 8\nMOV R9, RZ\nEXIT", (2, 1), "R9"),
         (".max_threads 64, 32\nEXIT", (1, 1), "limit of 1024"),
