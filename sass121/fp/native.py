@@ -1,5 +1,6 @@
 """A function of lanes as one vectorised native loop, with its reductions."""
 
+import threading
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from typing import Any
@@ -10,8 +11,18 @@ from numpy.typing import NDArray
 from sass121.fp.lanes import I64, U8, U32, U64, Lanes, where
 from sass121.fp.tracing import BOOL, ENTRY, WIDTH, DType, Trace, element_type, overload, vector_type
 
-Argument = NDArray[Any] | np.generic | range
-Signature = tuple[tuple[str, DType], ...]  # "array", "scalar" or "range", and the element type
+
+@dataclass(eq=False)
+class Repeated:
+    """An argument in which each value stands for `times` lanes, a multiple of a vector's."""
+
+    values: NDArray[Any]
+    times: int
+
+
+Argument = NDArray[Any] | np.generic | range | Repeated
+Kind = str | int  # "array", "scalar", "range", or how many times a value is repeated
+Signature = tuple[tuple[Kind, DType], ...]
 
 
 @dataclass(eq=False)
@@ -48,26 +59,30 @@ class Only:
 def compile_lanes(function: Callable[..., Any]) -> Callable[..., Any]:
     """`function` as native code, compiled at the first call with each kind of arguments.
 
-    An argument is a flat array, a NumPy scalar, or a `range` (uint32 lanes, made inside the loop).
+    An argument is a flat array, a NumPy scalar, `Repeated`, or a `range` (uint32 lanes).
     `function` returns lanes, which come back as an array, or a `Total`, `Peak`, `Collect` or
     `Only`, or a tuple or dict of those. Calls release the interpreter lock.
     """
     from sass121.fp import jit  # a sweep on the GPU needs the reductions, but not LLVM
 
     loops: dict[Signature, tuple[Loop, Callable[[int, int, int], int]]] = {}
+    compiling = threading.Lock()
 
     def run(*arguments: Argument) -> Any:
         signature = tuple(map(_kind_of, arguments))
-        if signature not in loops:
-            loop = Loop(function, signature)
-            loops[signature] = loop, jit.load(loop.source)
+        with compiling:
+            if signature not in loops:
+                loop = Loop(function, signature)
+                loops[signature] = loop, jit.load(loop.source)
         loop, code = loops[signature]
         return loop.run(code, arguments)
 
     return run
 
 
-def _kind_of(argument: Argument) -> tuple[str, DType]:
+def _kind_of(argument: Argument) -> tuple[Kind, DType]:
+    if isinstance(argument, Repeated):
+        return argument.times, argument.values.dtype
     if isinstance(argument, range):
         return "range", np.dtype(U32)
     return "scalar" if isinstance(argument, np.generic) else "array", argument.dtype
@@ -101,7 +116,7 @@ class Loop:
         self.source = self._source()
 
     def run(self, code: Callable[[int, int, int], int], arguments: Sequence[Argument]) -> Any:
-        (count,) = {len(a) for a in arguments if not isinstance(a, np.generic)}
+        (count,) = {len(a) for a in arguments if isinstance(a, np.ndarray | range)}
         padded = max(count + -count % WIDTH, WIDTH)
         buffers = [_as_buffer(argument, padded) for argument in arguments]
         buffers += [allocate(padded) for allocate in self._allocators]
@@ -153,16 +168,18 @@ class Loop:
     def _element(self, buffer: str, dtype: DType, index: str = "%at") -> str:
         return self._trace.emit(f"getelementptr {element_type(dtype)}, ptr {buffer}, i64 {index}")
 
-    def _argument(self, kind: str, dtype: DType) -> Any:
+    def _argument(self, kind: Kind, dtype: DType) -> Any:
         buffer, stored = self._buffer(), _stored(dtype)
         if kind == "array":
             load = f"load {vector_type(stored)}, ptr {self._element(buffer, stored)}, align 1"
             return self._trace.value(load, stored).astype(dtype)
 
-        def field(index: int) -> Any:
+        def field(index: int | str) -> Any:
             place = self._element(buffer, stored, str(index))
             return self._scalar(f"load {element_type(stored)}, ptr {place}", stored)
 
+        if isinstance(kind, int):
+            return field(self._trace.emit(f"udiv i64 %at, {kind}")).astype(dtype)
         if kind == "scalar":
             return field(0).astype(dtype)
         # As a sum of a scalar and a part that never changes, it needs no vector multiplication.
@@ -278,6 +295,10 @@ def _as_buffer(argument: Argument, padded: int) -> NDArray[Any]:
         return np.array([argument.start % 2**32, argument.step % 2**32], U32)
     if isinstance(argument, np.generic):
         return np.array([argument])
+    if isinstance(argument, Repeated):
+        if argument.times % WIDTH or len(argument.values) * argument.times < padded:
+            raise TypeError("repeated values must fill whole vectors, and cover every lane")
+        return np.ascontiguousarray(argument.values)
     if argument.ndim != 1:
         raise TypeError("native code takes flat arrays")
     # Spare lanes repeat real inputs, since a loop in the function might not end for others.

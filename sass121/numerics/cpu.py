@@ -1,6 +1,7 @@
 """Sweeps on the CPU: the code's words and the judge as one vectorised loop, on every core."""
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
+from functools import partial
 from itertools import islice
 from typing import Any
 
@@ -11,15 +12,15 @@ from sass121.fp.fitted import current_model
 from sass121.fp.lanes import U32, Lanes, where
 from sass121.fp.native import Loop, compile_lanes
 from sass121.numerics.candidate import lift_code
-from sass121.numerics.digest import split
+from sass121.numerics.digest import BLOCK, split
+from sass121.numerics.filter import Filter
+from sass121.numerics.filter.cpu import FilteredScan
 from sass121.numerics.function import Function
 from sass121.numerics.judge import Judge
 from sass121.numerics.runner import Origin, unwritten_mark, usable_cores
 from sass121.numerics.snippet import hash_code
-from sass121.numerics.tally import FEW, Tallier, Tally
+from sass121.numerics.tally import FEW, PIECE, Tallier, Tally
 from sass121.threads import Workers
-
-_PIECE = 1 << 22  # inputs to a call: enough to hide Python, few enough to bound the memory
 
 
 class CpuRunner:
@@ -27,7 +28,8 @@ class CpuRunner:
 
     def __init__(self, function: Function, arch: str) -> None:
         self._code, self._signature = lift_code(function, arch), function.signature
-        self._judge = Judge(function.specification)
+        self._specification = function.specification
+        self._judge = Judge(self._specification)
         self._tallier = Tallier(self._judged)
         self._evaluate = compile_lanes(lambda *inputs: self._outputs(*inputs)[0])
         self._evaluated = 0
@@ -39,14 +41,18 @@ class CpuRunner:
         return hash_code(Loop(self._judged, (("range", np.dtype(U32)),)).source.encode())
 
     def scan(self, blocks: Sequence[range]) -> Iterator[Tally]:
-        if sum(map(len, blocks)) <= FEW:
-            yield from (self._tallier(block, is_small=True) for block in blocks)
+        is_small = sum(map(len, blocks)) <= FEW
+        tally: Callable[[range], Tally] = partial(self._tallier, is_small=is_small)
+        size = PIECE
+        if filter := Filter.of(self._specification, blocks):
+            tally, size = FilteredScan(filter, self._outputs, blocks, is_small), BLOCK
+        if is_small:
+            yield from map(tally, blocks)
             return
-        pieces = [list(split(block, _PIECE)) for block in blocks]
-        self._tallier(blocks[0][:1])  # compile once, and not in every thread
+        pieces = [list(split(block, size)) for block in blocks]
         pool = Workers(usable_cores())
         try:
-            tallies = pool.map(self._tallier, (piece for block in pieces for piece in block))
+            tallies = pool.map(tally, (piece for block in pieces for piece in block))
             for block in pieces:
                 yield Tally.merge(islice(tallies, len(block)))
         finally:

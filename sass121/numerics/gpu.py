@@ -2,7 +2,7 @@
 
 import threading
 from collections.abc import Iterator, Sequence
-from contextlib import nullcontext
+from contextlib import ExitStack
 from functools import cached_property
 from typing import Any
 
@@ -13,15 +13,19 @@ from sass121.chip import Buffer, Device, Kernel, Module, load_assembled, open_de
 from sass121.errors import MissingToolError
 from sass121.isa.targets import get_target
 from sass121.numerics.candidate import code_of, compile_code
+from sass121.numerics.cuda.filtered import FilteredKernel, FilteredLauncher
 from sass121.numerics.cuda.kernel import ROWS, THREADS, TILE, JudgeKernel
 from sass121.numerics.cuda.producer import CompiledProducer
+from sass121.numerics.cuda.splice import UnfusableError, splice
 from sass121.numerics.digest import BLOCK, DOMAIN, join, split
+from sass121.numerics.filter import Filter
 from sass121.numerics.function import Function
 from sass121.numerics.runner import UNWRITTEN, LackingFormError, Origin, unwritten_mark
 from sass121.numerics.signature import Signature
 from sass121.numerics.snippet import assemble_snippet
 from sass121.numerics.tally import MOST_COLLECTED, Tally
 
+LEAST_FUSED = 1 << 31  # inputs; for fewer, a snippet is not worth splicing into the judge
 _CHUNK = 1 << 27  # outputs held at once: 512 MiB
 _OUTPUTS_A_THREAD = 32
 _TIMEOUT = 120.0  # room for a chip whose float64 is 64 times as slow
@@ -43,33 +47,55 @@ def find_target(function: Function, arch: str | None) -> tuple[Device, str]:
 
 
 class GpuRunner:
-    """The code runs in a kernel of its own, which leaves its outputs for the judge.
+    """Plain float32 CUDA code, and most snippets of one operand, run within the judge's kernel.
 
-    Plain float32 CUDA code runs within the judge's kernel, unless its outputs have to be checked
-    one by one.
+    Other code runs in a kernel of its own, which leaves its outputs for the judge. So does any
+    whose outputs have to be checked one by one.
     """
 
     def __init__(self, function: Function, device: Device, arch: str) -> None:
         self._function, self._device, self._arch = function, device, arch
         self._signature = function.signature
         self._snippet = assemble_snippet(function, arch) if function.language == "sass" else None
-        self._can_fuse = function.language == "cuda" and not function.flags
-        self._can_fuse &= self._signature == Signature()
+        is_plain_cuda = function.language == "cuda" and not function.flags
+        self._can_fuse = is_plain_cuda and self._signature == Signature()
         self._compiled = None
         if not (self._snippet or self._can_fuse):
             self._compiled = CompiledProducer(device, compile_code(function, arch), self._signature)
         code = self._snippet.code if self._snippet else code_of(function, arch)
-        self._judges: dict[bool, tuple[JudgeKernel, Module]] = {}
+        self._judges: dict[tuple[bool, bool], tuple[JudgeKernel, Module]] = {}
         self._lock = threading.Lock()
         self.name = function.name
         self.origin = Origin("gpu", device.name, arch, code, device.driver_version)
         self.device_seconds: float | None = None
 
-    def _judge(self, is_fused: bool) -> tuple[JudgeKernel, Module]:
-        if is_fused not in self._judges:
-            judge = JudgeKernel(self._function, is_fused)
-            self._judges[is_fused] = judge, self._device.load(judge.compile(self._arch))
-        return self._judges[is_fused]
+    def _judge(self, is_fused: bool, filter: Filter | None = None) -> tuple[JudgeKernel, Module]:
+        key = is_fused, filter is not None
+        if key not in self._judges:
+            function, snippet = self._function, self._snippet
+            judge = (
+                FilteredKernel(function, filter, is_fused)
+                if filter
+                else JudgeKernel(function, is_fused)
+            )
+            cubin = judge.compile(self._arch)
+            if snippet and is_fused:
+                module = load_assembled(self._device, splice(cubin, snippet, UNWRITTEN[0]))
+            else:
+                module = self._device.load(cubin)
+            self._judges[key] = judge, module
+        return self._judges[key]
+
+    def _fuses(self, filter: Filter | None, inputs: int) -> bool:
+        if not self._snippet:
+            return self._can_fuse
+        if inputs < LEAST_FUSED or len(self._snippet.inputs) > 1:
+            return False
+        try:
+            self._judge(is_fused=True, filter=filter)
+        except UnfusableError:
+            return False
+        return True
 
     @cached_property
     def _producer(self) -> Kernel:
@@ -83,9 +109,11 @@ class GpuRunner:
     def scan(self, blocks: Sequence[range]) -> Iterator[Tally]:
         """The kernel has one row for each block, so ranges that share one take turns."""
         found: dict[range, Tally] = {}
+        filter = Filter.of(self._function.specification, blocks)
+        each = None if self._fuses(filter, sum(map(len, blocks))) else _OUTPUTS_A_THREAD
         while waiting := {b.start // BLOCK: b for b in blocks if b not in found}:
             turn = sorted(waiting.values(), key=lambda block: block.start)
-            tallies = self._scan(turn, UNWRITTEN[0], None if self._can_fuse else _OUTPUTS_A_THREAD)
+            tallies = self._scan(turn, UNWRITTEN[0], each, filter)
             if any(t["unwritten"] or t["judged"] != len(block) for block, t in tallies.items()):
                 tallies = self._recount(turn)
             found |= tallies
@@ -127,22 +155,25 @@ class GpuRunner:
                     tallies[block] = min(tallies[block], tally, key=lambda t: t["unwritten"])
         return tallies
 
-    def _scan(self, blocks: Sequence[range], mark: int, each: int | None) -> dict[range, Tally]:
+    def _scan(
+        self, blocks: Sequence[range], mark: int, each: int | None, filter: Filter | None = None
+    ) -> dict[range, Tally]:
         """`each` is the outputs to a thread of the producer; with None the judge is fused."""
-        judge, module = self._judge(is_fused=each is None)
+        judge, module = self._judge(each is None, filter)
         device, kernel = self._device, module.kernel("judge")
         producer = self._producer if each and not self._compiled else None  # before the timing
         size = _CHUNK if each else len(DOMAIN)
         chunks = [chunk for run in join(blocks) for chunk in split(run, size)]
         longest = max(map(len, chunks)) if each else 0
-        with (
-            self._compiled.room(longest) if self._compiled else nullcontext() as compiled,
-            device.allocate(4 * longest) as outputs,
-            device.upload(np.zeros((ROWS, len(judge.slots)), np.uint64)) as rows,
-            device.allocate(
-                8 * ROWS * MOST_COLLECTED * max(len(judge.collections), 1)
-            ) as collected,
-        ):
+        with ExitStack() as stack:
+            keep = stack.enter_context
+            compiled = keep(self._compiled.room(longest)) if self._compiled else None
+            outputs = keep(device.allocate(4 * longest))
+            rows = keep(device.upload(np.zeros((ROWS, len(judge.slots)), np.uint64)))
+            columns = MOST_COLLECTED * max(len(judge.collections), 1)
+            collected = keep(device.allocate(8 * ROWS * columns))
+            buffers = outputs, rows, collected
+            launcher = FilteredLauncher(kernel, filter, chunks, *buffers, stack) if filter else None
 
             def launch() -> None:
                 for chunk in chunks:
@@ -150,12 +181,15 @@ class GpuRunner:
                         compiled(outputs, chunk, mark)
                     elif producer and each:
                         _produce(producer, outputs, chunk, mark, each)
-                    first, last = chunk[0], chunk[-1]
-                    tiles = last // TILE - first // TILE + 1
-                    kernel.launch(tiles, THREADS, first, last, mark, outputs, rows, collected)
+                    if launcher:
+                        launcher(chunk, mark)
+                    else:
+                        tiles = chunk[-1] // TILE - chunk[0] // TILE + 1
+                        kernel.launch(tiles, THREADS, chunk[0], chunk[-1], mark, *buffers)
 
             self.device_seconds = (self.device_seconds or 0) + device.time(launch, _TIMEOUT)
-            return judge.read(blocks, rows, collected)
+            tallies = judge.read(blocks, rows, collected)
+        return launcher.complete(tallies) if launcher else tallies
 
 
 def _produce(

@@ -62,6 +62,21 @@ def peak_name(bound: Bound) -> str:
     return f"{bound.metric} {bound.outside} {bound.interval!r}" if bound.interval else bound.metric
 
 
+def negligible(specification: Specification) -> float:
+    """For an exact value under this, a zero of its sign is plainly right."""
+    if specification.flushes:
+        return specification.signature.result.least_normal * (1 - 2**-20)
+    return _vanishing(specification)
+
+
+def _vanishing(specification: Specification) -> float:
+    """Under this, a zero is as good as exact, and within every bound."""
+    kind = specification.signature.result
+    scales = {"ulp": kind.least, "relative": kind.least_normal, "absolute": 1}
+    limits = (bound.limit * scales[bound.metric] for bound in specification.bounds)
+    return min([kind.least * NOISE, *limits]) / 4
+
+
 class Judge:
     """From inputs and outputs to named sums, peaks and collections.
 
@@ -188,16 +203,9 @@ class _Comparison:
         """Whether its middle will do for the quick path."""
         low, high = span.low, span.high
         small, large = where(low < 0, -high, low), where(low < 0, -low, high)
-        is_extreme = (small >= 2.0 * self._type.beyond) | (large < self._vanishing) & (small >= 0)
+        tiny = _vanishing(self._specification)
+        is_extreme = (small >= 2.0 * self._type.beyond) | (large < tiny) & (small >= 0)
         return (~(large - small > small * TIGHT) | is_extreme) & ~span.is_unknown
-
-    @property
-    def _vanishing(self) -> float:
-        """Under this, a zero is as good as exact, and within every bound."""
-        kind = self._type
-        scales = {"ulp": kind.least, "relative": kind.least_normal, "absolute": 1}
-        limits = (bound.limit * scales[bound.metric] for bound in self._specification.bounds)
-        return min([kind.least * NOISE, *limits]) / 4
 
     def __call__(self) -> Results:
         kind = self._type
@@ -250,12 +258,11 @@ class _Comparison:
         """Half of all inputs can come here, and most with the one result that is plainly right."""
         kind, format, y = self._type, self._type.format, self._y
         size, sign = self._high & _SIZE, self._high >> 31 << kind.width - 1
-        tiny = kind.least_normal * (1 - 2**-20) if self._specification.flushes else self._vanishing
         is_infinite = y == sign | format.largest + format.has_infinity
         if kind.saturates:
             is_infinite = is_infinite | (y == sign | format.largest)
         is_undefined = isnan(self._estimate)
-        is_tiny = size < max(_high(tiny), 1)
+        is_tiny = size < max(_high(negligible(self._specification)), 1)
         is_zero = y == sign
         if not self._reference.has_signed_zeros:
             is_zero = is_zero | (format.magnitude(y) == 0) & (size == 0)

@@ -2,6 +2,7 @@
 
 from collections.abc import Callable, Iterable, Iterator
 from dataclasses import dataclass, field
+from functools import cached_property
 from typing import Any, Self
 
 import numpy as np
@@ -10,6 +11,7 @@ from sass121.fp.native import Collect, Only, Peak, Total, compile_lanes
 from sass121.numerics.digest import combine
 
 MOST_COLLECTED = 1 << 12  # open inputs of each kind that the first stage keeps from a block
+PIECE = 1 << 22  # inputs to a call: enough to hide Python, few enough to bound the memory
 FEW = 1 << 14  # NumPy takes this many inputs sooner than LLVM compiles the function
 
 
@@ -48,12 +50,14 @@ class Tallier:
 
     def __init__(self, judge: Callable[..., dict[str, Any]], most: int = MOST_COLLECTED) -> None:
         self._judge, self._most = judge, most
-        self._native: Callable[..., Any] | None = None
+
+    @cached_property
+    def _native(self) -> Callable[..., Any]:
+        return compile_lanes(self._judge)
 
     def __call__(self, *arguments: Any, is_small: bool = False) -> Tally:
         """The first argument is a range of positions."""
         if not is_small:
-            self._native = self._native or compile_lanes(self._judge)
             return Tally.merge(_read(self._native(*arguments), self._most), self._most)
         span, *others = arguments
         positions = np.arange(span.start, span.stop, span.step, dtype=np.uint32)

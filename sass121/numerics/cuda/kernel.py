@@ -1,4 +1,4 @@
-"""A judge as the source and the cubin of the kernels in `sweep.cu`."""
+"""A judge as the source and the cubin of its kernel."""
 
 import math
 from collections.abc import Sequence
@@ -12,7 +12,7 @@ from numpy.typing import NDArray
 from sass121.chip import Buffer
 from sass121.chip.nvrtc import compile_nvrtc, nvrtc_version
 from sass121.files import cached_bytes, read_text
-from sass121.fp.lanes import U32, constant
+from sass121.fp.lanes import U32, Lanes, constant
 from sass121.fp.native import Collect, Only, Peak, Total
 from sass121.fp.tracing import BOOL
 from sass121.numerics.cuda.tracing import CudaTrace, CudaValue, c_type
@@ -24,25 +24,42 @@ from sass121.toolkit.programs import wheel_folders
 
 THREADS = 256
 TILE = 1 << 15  # inputs to a thread block
+MARKER = 12409465  # a factor that marks where a snippet goes; a float32 holds it exactly
 ROWS = len(DOMAIN) // BLOCK
 
 
 class JudgeKernel:
-    """Judges a buffer of outputs. Fused, it holds a CUDA function's code, and needs no buffer."""
+    """Judges a buffer of outputs. Fused, it holds the code under test, and needs no buffer."""
+
+    template = "plain.cu"
 
     def __init__(self, function: Function, is_fused: bool = False) -> None:
-        self._function, self._is_fused = function, is_fused
+        self._function = function
+        self._is_fused, self._has_cuda = is_fused, is_fused and function.language == "cuda"
         self._trace = CudaTrace()
         self._kept: dict[int, tuple[str, str]] = {}  # threads' own slots: a type, and their join
         self.slots: list[tuple[str, type]] = []
-        x, y, unwritten = (
-            CudaValue(self._trace, n, np.dtype(U32)) for n in ("x", "y", "unwritten")
-        )
         with np.errstate(all="ignore"):
-            is_written = self._trace.lift(True, BOOL) if is_fused else y != unwritten
-            self._write(Judge(function.specification)(x, y, is_written))
+            self.source = self._source(self._fields())
+
+    def _fields(self) -> dict[str, object]:
+        """What goes into the kernel's template."""
+        self._write(Judge(self._function.specification)(*self._arguments()))
         self._write({"judged": Total(constant(1, U32))})  # too few, if CUDA code ends its thread
-        self.source = self._source()
+        return {"tile": TILE, "body": "\n".join(self._trace.lines)}
+
+    def _variable(self, name: str, dtype: Any = U32) -> Any:
+        return CudaValue(self._trace, name, np.dtype(dtype))
+
+    def _arguments(self) -> tuple[Lanes, Lanes, Lanes]:
+        """The input, the result, and whether that was written."""
+        x, y, unwritten = map(self._variable, ("x", "y", "unwritten"))
+        return x, y, self._trace.lift(True, BOOL) if self._has_cuda else y != unwritten
+
+    def _slot(self, name: str, kind: type) -> int:
+        if (name, kind) not in self.slots:
+            self.slots.append((name, kind))
+        return self.slots.index((name, kind))
 
     @property
     def collections(self) -> list[str]:
@@ -57,10 +74,10 @@ class JudgeKernel:
         def make() -> bytes:
             return compile_nvrtc(self.source, arch, options, function.name)
 
-        if self._is_fused and "include" in function.source:
+        if self._has_cuda and "include" in function.source:
             return make()  # a header may have changed
         # NVRTC is slow to load, and only the results of CUDA code depend on its version.
-        version = nvrtc_version() if self._is_fused else None
+        version = nvrtc_version() if self._has_cuda else None
         return cached_bytes("nvrtc", (self.source, arch, version), make)
 
     def read(self, blocks: Sequence[range], rows: Buffer, collected: Buffer) -> dict[range, Tally]:
@@ -88,9 +105,7 @@ class JudgeKernel:
             if isinstance(result, Only):
                 self._write_only(result)
                 continue
-            if (key := (name, type(result))) not in self.slots:
-                self.slots.append(key)
-            statement = self._reduce(result, self.slots.index(key))
+            statement = self._reduce(result, self._slot(name, type(result)))
             among = getattr(result, "among", None)
             guard = "" if among is None else f"if ({self._trace.lift(among, BOOL)}) "
             self._trace.lines.append(guard + statement)
@@ -109,7 +124,7 @@ class JudgeKernel:
         value = self._trace.lift(result.values, result.values.dtype)
         if isinstance(result, Collect):
             number = self.collections.index(self.slots[slot][0])
-            return f"collect(row + {slot}, column + {number} * ROWS, {value});"
+            return f"collect(row + {slot}, column, {number}, {value});"
         if value.dtype == BOOL:
             return f"if ({value}) atomicAdd(counts + {slot}, 1);"
         if isinstance(result, Peak) and value.dtype == U32:
@@ -120,19 +135,29 @@ class JudgeKernel:
         self._kept[slot] = c_type(value.dtype), "add_to"
         return f"slot{slot} += {value};"
 
-    def _source(self) -> str:
-        candidate = f"#define SASS121_CANDIDATE\n#line 1\n{self._function.cuda_source}"
-        return Template(read_text(Path(__file__).with_name("sweep.cu"))).substitute(
-            candidate=candidate if self._is_fused else "",
+    def _source(self, fields: dict[str, object]) -> str:
+        candidate = f"#define SASS121_MARKER {MARKER}.0f"
+        if self._has_cuda:
+            candidate = f"#line 1\n{self._function.cuda_source}"
+        kernel = _fill(
+            self.template,
+            before=" ".join(f"{kind} slot{n} = 0;" for n, (kind, _) in self._kept.items()),
+            after=" ".join(f"{join}(row + {n}, slot{n});" for n, (_, join) in self._kept.items()),
+            **fields,
+        )
+        return _fill(
+            "sweep.cu",
+            candidate=f"#define SASS121_CANDIDATE\n{candidate}" if self._is_fused else "",
             threads=THREADS,
-            tile=TILE,
             block=BLOCK,
             rows=ROWS,
             slots=len(self.slots),
             collected=MOST_COLLECTED,
             collections=len(self.collections),
             tables="\n".join(self._trace.declarations),
-            before=" ".join(f"{kind} slot{n} = 0;" for n, (kind, _) in self._kept.items()),
-            body="\n".join(self._trace.lines),
-            after=" ".join(f"{join}(row + {n}, slot{n});" for n, (_, join) in self._kept.items()),
+            kernel=kernel,
         )
+
+
+def _fill(name: str, **fields: object) -> str:
+    return Template(read_text(Path(__file__).with_name(name))).substitute(fields)

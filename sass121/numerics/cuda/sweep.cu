@@ -1,7 +1,7 @@
-// The kernels that judge results. kernel.py fills in the $$-names.
+// What the kernels in plain.cu and filtered.cu share. kernel.py fills in the $$-names.
 //
-// A thread block takes one tile of inputs, and adds what it finds to the row of the digest block
-// that holds the tile. A row has one 64-bit slot for each sum and each peak.
+// A thread block adds what it finds to the row of the digest block that holds its inputs.
+// A row has one 64-bit slot for each sum and each peak.
 
 $candidate
 
@@ -19,7 +19,7 @@ typedef long long i64;
 typedef float f32;
 typedef double f64;
 
-constexpr u32 THREADS = $threads, TILE = $tile, BLOCK = $block, ROWS = $rows, SLOTS = $slots;
+constexpr u32 THREADS = $threads, BLOCK = $block, ROWS = $rows, SLOTS = $slots;
 constexpr u32 COLLECTED = $collected, COLLECTIONS = $collections;
 
 template <class To, class From> __device__ __forceinline__ To view(From from) {
@@ -34,7 +34,14 @@ template <class T> __device__ T ctlz(T x) {
 
 $tables
 
-#ifdef SASS121_CANDIDATE
+#ifdef SASS121_MARKER
+// splice.py puts a snippet's words in place of this instruction.
+__device__ __forceinline__ u32 candidate(u32 x) {
+  f32 y;
+  asm volatile("mul.rn.f32 %0, %1, %2;" : "=f"(y) : "f"(__uint_as_float(x)), "f"(SASS121_MARKER));
+  return __float_as_uint(y);
+}
+#elif defined(SASS121_CANDIDATE)
 __device__ __forceinline__ u32 candidate(u32 x) {
   u32 y = __float_as_uint(::f(__uint_as_float(x)));
   asm("" : "+r"(y));  // the compiler may not merge the code under test with its judge
@@ -58,45 +65,13 @@ __device__ void raise_to(u64* slot, u64 value) {
   if (threadIdx.x % 32 == 0 && value > *(volatile u64*)slot) atomicMax(slot, value);
 }
 
-__device__ void collect(u64* count, u64* column, u64 value) {
-  if (*(volatile u64*)count >= COLLECTED) return;
+// With no column, nothing is kept.
+__device__ void collect(u64* count, u64* column, u32 number, u64 value) {
+  if (!column || *(volatile u64*)count >= COLLECTED) return;
   u64 place = atomicAdd(count, 1ull);
-  if (place < COLLECTED) column[place * COLLECTIONS * ROWS] = value;
+  if (place < COLLECTED) column[(place * COLLECTIONS + number) * ROWS] = value;
 }
 
-extern "C" __global__ void __launch_bounds__(THREADS)
-judge(u32 first, u32 last, u32 unwritten, const u32* outputs, u64* rows, u64* collected) {
-  __shared__ u32 counts[SLOTS], highest[SLOTS];
-  for (u32 slot = threadIdx.x; slot < SLOTS; slot += THREADS) counts[slot] = highest[slot] = 0;
-  __syncthreads();
-  const u32 tile = (first / TILE + blockIdx.x) * TILE;
-  u64* row = rows + tile / BLOCK * SLOTS;
-  u64* column = collected + tile / BLOCK;
-  $before
-
-  const u32 begin = max(tile, first) - tile, end = min(last - tile, TILE - 1);
-#ifndef SASS121_CANDIDATE
-  // Each output is loaded while the one before it is judged.
-  u32 ahead = begin + threadIdx.x <= end ? outputs[tile + begin + threadIdx.x - first] : 0;
-#endif
-#pragma unroll 1
-  for (u32 step = begin + threadIdx.x; step <= end; step += THREADS) {
-    const u32 x = tile + step;
-#ifdef SASS121_CANDIDATE
-    const u32 y = candidate(x);
-#else
-    const u32 y = ahead;
-    ahead = step + THREADS <= end ? __ldcs(outputs + (x + THREADS - first)) : 0;
-#endif
-    $body
-  }
-
-  $after
-  __syncthreads();
-  for (u32 slot = threadIdx.x; slot < SLOTS; slot += THREADS) {
-    if (counts[slot]) atomicAdd(row + slot, (u64)counts[slot]);
-    if (highest[slot]) atomicMax(row + slot, (u64)highest[slot]);
-  }
-}
+$kernel
 
 }  // namespace sass121

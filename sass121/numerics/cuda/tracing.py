@@ -51,6 +51,10 @@ class CudaValue(Traced):
 class CudaTrace(Trace):
     """The statements of a device function, and the tables that it reads."""
 
+    def __init__(self) -> None:
+        super().__init__()
+        self.table_sizes: dict[str, int] = {}
+
     def value(self, instruction: str, dtype: DType) -> Traced:
         name = f"v{len(self.lines)}"
         self.lines.append(f"{c_type(dtype)} {name} = {instruction};")
@@ -99,7 +103,7 @@ class CudaTrace(Trace):
 
     def gather(self, table: NDArray[Any], index: Traced) -> Any:
         name = self._tables.setdefault(table.tobytes(), f"table{len(self._tables)}")
-        stored = np.dtype(f"u{table.itemsize}")
+        stored, self.table_sizes[name] = np.dtype(f"u{table.itemsize}"), len(table)
         items = ", ".join(map(hex, table.view(stored).tolist()))
         self.declarations[f"__device__ const {c_type(stored)} {name}[] = {{{items}}};"] = None
         return self.value(f"{name}[{index}]", stored).view(table.dtype)

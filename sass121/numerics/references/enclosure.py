@@ -20,6 +20,11 @@ _SHORT = 1 << 28  # a whole number under this multiplies a float32 exactly
 
 def enclose(root: Node, operands: Sequence[Lanes]) -> Span:
     """For operands of at most float32's range, as float64 lanes."""
+    return enclose_over(root, *map(point, operands))
+
+
+def enclose_over(root: Node, *operands: Span) -> Span:
+    """For all operands in these intervals."""
     span: Span = _Enclosure(operands).of(root)
     return span
 
@@ -132,9 +137,9 @@ _OPERATIONS: dict[str, Callable[..., Any]] = {
 
 
 class _Enclosure:
-    def __init__(self, operands: Sequence[Lanes]) -> None:
+    def __init__(self, operands: Sequence[Span]) -> None:
         variables = map(node, ("x", "x2"))
-        self._done: dict[Node, Any] = dict(zip(variables, map(point, operands), strict=False))
+        self._done: dict[Node, Any] = dict(zip(variables, operands, strict=False))
 
     def of(self, part: Node) -> Any:
         if part not in self._done:

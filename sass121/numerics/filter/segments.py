@@ -1,0 +1,100 @@
+"""Which way the filter takes with each segment of the float32 inputs."""
+
+import math
+from enum import IntEnum
+from typing import Any, NamedTuple
+
+import numpy as np
+from numpy.typing import NDArray
+
+from sass121.fp.formats import SINGLE
+from sass121.fp.lanes import F32, F64, U32
+from sass121.numerics.filter.circular import QUARTER_TURNS
+from sass121.numerics.filter.cubic import NODAL_PRODUCT
+from sass121.numerics.filter.smoothness import fourth_derivatives
+from sass121.numerics.judge import negligible
+from sass121.numerics.references import Reference
+from sass121.numerics.references.enclosure import enclose_over
+from sass121.numerics.references.spans import Span, point
+from sass121.numerics.specification import Specification
+
+SEGMENT = 1 << 18
+
+_BINADE = 1 << 23
+_LEAST_WAVE = np.float32(32).view(U32)  # from here on a cubic cannot follow a sine for a whole run
+
+
+class Way(IntEnum):
+    """The last four have one right result, and are named as the judge names their kinds."""
+
+    JUDGE = 0
+    WAVE = 1
+    CUBIC = 2
+    NAN = 3
+    UNDEFINED = 4
+    OVERFLOW = 5
+    UNDERFLOW = 6
+
+
+class Segments(NamedTuple):
+    ways: NDArray[np.uint32]
+    results: NDArray[np.uint32]  # the right one, where there is only one
+    remainders: NDArray[np.float64]  # how far the exact value may stray from a run's cubic
+
+
+def survey(specification: Specification, reference: Reference, numbers: NDArray[Any]) -> Segments:
+    """Of the segments with these numbers. Zeros, subnormals and infinities are the judge's."""
+    starts = numbers.astype(U32) * U32(SEGMENT)
+    sizes = SINGLE.magnitude(starts)
+    found = Segments(np.zeros_like(starts), np.zeros_like(starts), np.zeros(len(starts)))
+    is_left = np.asarray((sizes >= SINGLE.smallest_normal) & (sizes < SINGLE.infinity))
+    with np.errstate(all="ignore"):
+        at_nan = enclose_over(reference.root, point(math.nan))
+        if np.isnan(np.asarray(at_nan.low)).all() and not np.asarray(at_nan.is_unknown).any():
+            is_nan = sizes > SINGLE.infinity
+            found.ways[is_nan], found.results[is_nan] = Way.NAN, SINGLE.nan
+        if reference.basic and reference.root.operation in QUARTER_TURNS:
+            found.ways[is_left & (sizes >= _LEAST_WAVE)] = Way.WAVE
+        else:
+            _find_constants(specification, reference, starts, is_left, found)
+        is_left = is_left & (found.ways == Way.JUDGE)
+        low, high = _ends(starts[is_left], SEGMENT)
+        bounds = fourth_derivatives(reference.root, (low + high) / 2, (high - low) / 2)
+    found.remainders[is_left] = bounds * (NODAL_PRODUCT / ((SEGMENT - 1) / 2) ** 4)
+    found.ways[is_left & (found.remainders < math.inf)] = Way.CUBIC
+    return found
+
+
+def _ends(starts: NDArray[np.uint32], length: int, beyond: int = 0) -> list[NDArray[np.float64]]:
+    """The least and the greatest value, or those `beyond` them by so much of their size."""
+    first, last = (bits.view(F32).astype(F64) for bits in (starts, starts + U32(length - 1)))
+    first, last = first * (1 - beyond * 2.0**-50), last * (1 + beyond * 2.0**-50)
+    return [np.minimum(first, last), np.maximum(first, last)]
+
+
+def _find_constants(
+    specification: Specification,
+    reference: Reference,
+    starts: NDArray[np.uint32],
+    among: NDArray[np.bool_],
+    found: Segments,
+) -> None:
+    """Whole binades first, since most are all of one kind, and intervals are slow in NumPy."""
+    tiny, chosen = negligible(specification), np.flatnonzero(among)
+    for length in (_BINADE, SEGMENT):
+        if not len(chosen):
+            return
+        firsts, places = np.unique(starts[chosen] & ~U32(length - 1), return_inverse=True)
+        span = enclose_over(reference.root, Span(*_ends(firsts, length, beyond=1)))
+        low, high, is_unknown = (np.broadcast_to(np.asarray(x), firsts.shape)[places] for x in span)
+        has_sign = ~is_unknown & (np.signbit(low) == np.signbit(high))
+        least, most = np.minimum(abs(low), abs(high)), np.maximum(abs(low), abs(high))
+        sign = np.signbit(low) * U32(SINGLE.sign)
+        for way, is_taken, result in (
+            (Way.UNDEFINED, ~is_unknown & np.isnan(low), np.full_like(sign, SINGLE.nan)),
+            (Way.OVERFLOW, has_sign & (least >= 2.0**128), sign | SINGLE.infinity),
+            (Way.UNDERFLOW, has_sign & ((most < tiny) | (most == 0)), sign),
+        ):
+            found.ways[chosen[is_taken]], found.results[chosen[is_taken]] = way, result[is_taken]
+        is_plain = has_sign & (least >= tiny) & (most < 2.0**128)
+        chosen = chosen[~is_plain & (found.ways[chosen] == Way.JUDGE)]

@@ -1,0 +1,199 @@
+"""Bounds on a reference's fourth derivative, from Cauchy's estimate.
+
+If f is analytic on a complex disc of radius R, and moves by at most M there, then at a distance d
+from its rim |f''''| / 24 <= M / d^4. So each function needs only a bound on its slope in a disc.
+The bounds are crude, which costs little: they multiply the fourth power of a run's length.
+"""
+
+import math
+from collections.abc import Callable
+from typing import Any, NamedTuple
+
+import numpy as np
+from numpy.typing import NDArray
+
+from sass121.numerics.references.evaluation import constant_ends, decide_constant
+from sass121.numerics.references.expression import CONDITIONS, Node, instance, node
+
+Array = NDArray[np.float64]
+
+_RADII = np.array([1.0, 2, 4, 8, 32, 1024])[:, None]  # times the interval's, which comes first
+_ROUNDING = 2.0**-40  # of a centre: far more than any libm's error
+_TINY = 1e-300
+_ROOT_PI = math.sqrt(math.pi)
+
+
+class _Disc(NamedTuple):
+    """Holds a part's values for all x in each disc. A radius that is no number says nothing."""
+
+    centre: Array
+    radius: Array
+
+    @property
+    def sign(self) -> Array:
+        """Throughout the real interval: 1, -1 or NaN."""
+        return np.where(abs(self.centre) > self.radius[0], np.sign(self.centre), np.nan)
+
+
+def _clearance(distance: Array, radius: Array) -> Array:
+    """How far a disc stays from a point."""
+    return np.maximum(distance - radius, 0)
+
+
+def _tanh_slope(c: Array, r: Array) -> Array:
+    """|cosh(a + ib)|^2 is sinh(a)^2 + cos(b)^2."""
+    return 1 / (np.sinh(_clearance(abs(c), r)) ** 2 + np.where(r < 1.5, np.cos(r) ** 2, 0))
+
+
+def _erf_slope(c: Array, r: Array) -> Array:
+    return 2 / _ROOT_PI * np.exp(r * r - _clearance(abs(c), r) ** 2)
+
+
+def _from_one(c: Array, r: Array) -> Array:
+    """The least |1 - z^2|."""
+    return _clearance(abs(1 - c), r) * _clearance(abs(1 + c), r)
+
+
+def _from_i(c: Array, r: Array) -> Array:
+    return _clearance(np.hypot(c, 1), r)
+
+
+def _exp_slope(c: Array, r: Array) -> Array:
+    """The mean along a radius, which is enough, since all terms of the series grow."""
+    return np.exp(c + r) * -np.expm1(-r) / r
+
+
+def _each(function: Callable[[float], float]) -> Callable[[Array], Array]:
+    return np.vectorize(function, [np.float64])
+
+
+# Each function's value, and a bound on its slope in the disc of centre c and radius r.
+_FUNCTIONS: dict[str, tuple[Callable[[Array], Array], Callable[[Array, Array], Array]]] = {
+    "rcp": (np.reciprocal, lambda c, r: _clearance(abs(c), r) ** -2),
+    "sqrt": (np.sqrt, lambda c, r: _clearance(c, r) ** -0.5),
+    "cbrt": (np.cbrt, lambda c, r: _clearance(abs(c), r) ** (-2 / 3)),
+    "exp": (np.exp, _exp_slope),
+    "expm1": (np.expm1, _exp_slope),
+    "log": (np.log, lambda c, r: 1 / _clearance(c, r)),
+    "log1p": (np.log1p, lambda c, r: 1 / _clearance(1 + c, r)),
+    "sin": (np.sin, lambda c, r: np.cosh(r)),
+    "cos": (np.cos, lambda c, r: np.cosh(r)),
+    "sinpi": (lambda c: np.sin(np.pi * c), lambda c, r: np.pi * np.cosh(np.pi * r)),
+    "cospi": (lambda c: np.cos(np.pi * c), lambda c, r: np.pi * np.cosh(np.pi * r)),
+    "tan": (np.tan, lambda c, r: _clearance(abs(np.cos(c)), r * np.cosh(r)) ** -2),
+    "asin": (np.arcsin, lambda c, r: _from_one(c, r) ** -0.5),
+    "acos": (np.arccos, lambda c, r: _from_one(c, r) ** -0.5),
+    "atan": (np.arctan, lambda c, r: _from_i(c, r) ** -2),
+    "sinh": (np.sinh, lambda c, r: np.cosh(abs(c) + r)),
+    "cosh": (np.cosh, lambda c, r: np.cosh(abs(c) + r)),
+    "tanh": (np.tanh, _tanh_slope),
+    "asinh": (np.arcsinh, lambda c, r: 1 / _from_i(c, r)),
+    "acosh": (np.arccosh, lambda c, r: _from_one(c, r) ** -0.5),
+    "atanh": (np.arctanh, lambda c, r: 1 / _from_one(c, r)),
+    "sigmoid": (lambda c: 1 / (1 + np.exp(-c)), lambda c, r: _tanh_slope(c / 2, r / 2) / 4),
+    "erf": (_each(math.erf), _erf_slope),
+    "erfc": (_each(math.erfc), _erf_slope),
+}
+_FORMULAS = {
+    "rsqrt": "rcp(sqrt(x))",
+    "exp2": "exp(x * log(2))",
+    "exp10": "exp(x * log(10))",
+    "log2": "log(x) / log(2)",
+    "log10": "log(x) / log(10)",
+    "pow": "exp(x2 * log(x))",
+    "sinturns": "sinpi(2 * x)",
+    "costurns": "cospi(2 * x)",
+    "erfcx": "exp(x * x) * erfc(x)",
+    "normcdf": "erfc(-x * sqrt(0.5)) / 2",
+    "gelu": "x * normcdf(x)",
+    "abs": "x if x > 0 else -x",
+    "copysign": "abs(x) if x2 > 0 else -abs(x)",
+    "max": "x if x > x2 else x2",
+    "min": "x if x < x2 else x2",
+}
+
+
+def fourth_derivatives(root: Node, centres: Array, radii: Array) -> Array:
+    """For each real interval, a bound on radius^4 |f''''| / 24. Infinite if none is known."""
+    with np.errstate(all="ignore"):
+        disc = _Discs(_padded(centres, _RADII * radii)).of(root)
+        bounds = np.fmin.reduce((disc.radius / (_RADII - 1) ** 4)[1:])
+        return np.where(np.isfinite(bounds + disc.centre), bounds * 1.01, np.inf)
+
+
+def _padded(centre: Array, radius: Array) -> _Disc:
+    return _Disc(centre, radius * (1 + _ROUNDING) + abs(centre) * _ROUNDING + _TINY)
+
+
+def _product(a: _Disc, b: _Disc) -> _Disc:
+    radius = abs(a.centre) * b.radius + (abs(b.centre) + b.radius) * a.radius
+    return _padded(a.centre * b.centre, radius)
+
+
+def _apply(name: str, a: _Disc) -> _Disc:
+    value, slope = _FUNCTIONS[name]
+    return _padded(value(a.centre), slope(*a) * a.radius)
+
+
+class _Discs:
+    """A condition is 1 or -1 where it holds or fails throughout the real interval, and else NaN.
+
+    The branch that it picks is then continued into the complex plane.
+    """
+
+    def __init__(self, x: _Disc) -> None:
+        self._done: dict[Node, Any] = {node("x"): x}
+        self._zeros = np.zeros_like(x.radius)
+
+    def of(self, part: Node) -> Any:
+        if part not in self._done:
+            self._done[part] = self._compute(part) if part.variables else self._constant(part)
+        return self._done[part]
+
+    def _constant(self, part: Node) -> Any:
+        if part.operation in CONDITIONS:
+            return np.array({True: 1, False: -1, None: np.nan}[decide_constant(part)])
+        low, high = constant_ends(part) or (math.nan, math.nan)
+        if math.isinf(low) and low == high:  # only to compare with
+            return _Disc(self._zeros[0] + low, self._zeros)
+        return _padded(self._zeros[0] + low, self._zeros + (high - low))
+
+    def _compute(self, part: Node) -> Any:
+        name = part.operation
+        if name in _FORMULAS:
+            return self.of(instance(_FORMULAS[name], part.operands))
+        a, *others = (self.of(operand) for operand in part.operands)
+        match name, others:
+            case "add", [b]:
+                return _padded(a.centre + b.centre, a.radius + b.radius)
+            case "subtract", [b]:
+                return _padded(a.centre - b.centre, a.radius + b.radius)
+            case "negate", []:
+                return _Disc(-a.centre, a.radius)
+            case "multiply", [b]:
+                return _product(a, b)
+            case "divide", [b]:
+                return _product(a, _apply("rcp", b))
+            case "whole_power", []:
+                return _power(a if part.number > 0 else _apply("rcp", a), abs(int(part.number)))
+            case (("less" | "at_most"), [b]):
+                return _Disc(b.centre - a.centre, a.radius + b.radius).sign
+            case "equal", [b]:
+                return -abs(_Disc(b.centre - a.centre, a.radius + b.radius).sign)
+            case "not", []:
+                return -a
+            case "and", [b]:
+                return np.where((a < 0) | (b < 0), -1.0, a * b)
+            case "or", [b]:
+                return np.where((a > 0) | (b > 0), 1.0, -a * b)
+            case "where", [b, c]:
+                radius = np.where(a > 0, b.radius, c.radius) * abs(a)
+                return _Disc(np.where(a > 0, b.centre, c.centre), radius)
+            case _, [] if name in _FUNCTIONS:
+                return _apply(name, a)
+        return _Disc(self._zeros[0] + np.nan, self._zeros + np.nan)
+
+
+def _power(a: _Disc, exponent: int) -> _Disc:
+    slope = exponent * (abs(a.centre) + a.radius) ** (exponent - 1)
+    return _padded(a.centre**exponent, slope * a.radius)
