@@ -16,6 +16,9 @@ from pathlib import Path
 from sass121.chip import open_device
 from sass121.numerics import Function, sweep
 from sass121.numerics.catalog import find_function, shipped_functions
+from sass121.numerics.digest import DOMAIN, split
+from sass121.numerics.filter.sieve import IN_FLOAT64
+from sass121.numerics.runner import open_runner
 from sass121.toolkit.programs import run_program
 
 RUNS = 5
@@ -30,15 +33,21 @@ def baseline_milliseconds(arch):
 
 
 def compare_device_times(baseline):
-    cases = [(find_function("mufu.ex2"), "mufu_ex2", 3)]
+    cases = [(find_function("mufu.ex2"), "mufu_ex2", 1.0)]
     for name in ("exp", "log", "sin", "tanh"):
         function = replace(Function.from_cuda(f"{name}f(x)"), reference=name)
-        cases.append((function, f"lib_{name}f", 2))
+        cases.append((function, f"lib_{name}f", 0.7))
     for function, name, limit in cases:
         ours = 1000 * statistics.median(sweep(function, "gpu").device_seconds for _ in range(RUNS))
         ratio = ours / baseline[name]
         print(f"{function.name:9} {ours:6.2f} ms, baseline {baseline[name]:6.2f} ms:", end=" ")
-        print(f"{ratio:.2f} times (limit {limit})")
+        print(f"{ratio:.2f} times (limit {limit}); {float64_share(function):.2%} in float64")
+
+
+def float64_share(function):
+    """The evaluations of the reference for each input: the sample's and the cubics' count too."""
+    tallies = open_runner(function, "gpu").scan(list(split(DOMAIN)))
+    return sum(tally[IN_FLOAT64] for tally in tallies) / len(DOMAIN)
 
 
 def time_command(label, names, limit, environment):

@@ -16,8 +16,9 @@ import pytest
 from sass121.fp.lanes import lookup
 from sass121.numerics import Bound, Function, Interval, cpu
 from sass121.numerics.filter import RUN, Filter, sieve
+from sass121.numerics.references.named import BASIC, BESSEL
 
-NAMED = ["rcp", "sqrt", "rsqrt", "cbrt", "exp", "exp2", "exp10", "expm1", "log", "log2", "log10", "log1p", "sin", "cos", "tan", "sinpi", "cospi", "sinturns", "costurns", "asin", "acos", "atan", "sinh", "cosh", "tanh", "asinh", "acosh", "atanh", "sigmoid", "erf", "erfc", "erfcx", "normcdf", "gelu"]
+NAMED = [name for name in BASIC if name[0] != "_" and name not in BESSEL]
 OTHERS = [
     *(
         "silu",

@@ -22,6 +22,7 @@ from gmpy2 import mpq
 
 from sass121.fp.lanes import lookup
 from sass121.numerics import Bound, Function, Interval, cpu, refining, search, sweep
+from sass121.numerics.filter import sieve
 
 plain = SimpleNamespace(**runpy.run_path(str(Path(__file__).with_name("plain_judge.py"))))
 TYPES = {name: plain.Type(name) for name in plain.DTYPES}
@@ -236,12 +237,15 @@ class Case:
 
         return not any(map(binds, self.operands, self.verdicts))
 
-    def sweep(self, is_native):
+    def sweep(self, is_native, is_filtered=False):
         start = self.run.start + sum(bits << self.kind.width for bits in self.second)
         options = {"inputs": range(start, start + len(self.run))}
         options |= {"budget": len(self.run) + 20} if self.is_long else {}
         with ExitStack() as stack:
             stack.enter_context(patch.object(cpu, "lift_code", lambda *_: self))
+            if is_filtered:  # as a long sweep is, with a sample that a short run can give
+                stack.enter_context(patch.object(sieve, "LEAST_INPUTS", 0))
+                stack.enter_context(patch("sass121.numerics.filter.cpu.SAMPLE_STEP", 3))
             for module in (cpu, refining, search) if is_native else ():
                 stack.enter_context(patch.object(module, "FEW", 0))
             return sweep(self.function, "cpu", **({"draws": 100} if self.is_searched else options))
@@ -260,7 +264,7 @@ def draw_case(seed):
 
 def outcome(seed, is_native=False):
     case = draw_case(seed)
-    accuracy, verdicts = case.sweep(is_native).accuracy, case.verdicts
+    accuracy, verdicts = case.sweep(is_native, seed % 2 == 1).accuracy, case.verdicts
     if accuracy.undecided.count:
         return "false failure" if accuracy.has_fault and case.passes() else "undecided"
     if accuracy.passed != case.passes():

@@ -101,6 +101,12 @@ def test_what_cannot_be_lifted_is_named(before, body, message):
             prepare(on_bits(body, before))(X)
 
 
+def test_a_loop_that_does_not_end_names_its_line_and_its_input():
+    lifted = on_bits("\nwhile (u != 1 && u) u = u & 1 ? 3 * u + (u > 1) * -1 : u / 2;\nreturn u;")
+    with pytest.raises(SassError, match=r"source.cu:3: .* did not end .* input 0x00000005"):
+        compile_lanes(lifted)(X)
+
+
 def test_the_steps_of_one_input():
     steps = on_bits("return (u + 5) ^ 0x30;").steps(2)
     assert steps[-1].instruction.mnemonic == "EXIT"

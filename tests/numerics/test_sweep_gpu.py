@@ -7,7 +7,7 @@ import pytest
 
 from sass121.cubin import read_cubin
 from sass121.errors import SassError
-from sass121.numerics import Function, evaluate, sweep
+from sass121.numerics import Bound, Function, evaluate, sweep
 from sass121.numerics.catalog import find_function
 from sass121.numerics.cuda.kernel import JudgeKernel
 
@@ -75,3 +75,28 @@ def test_cuda_code_that_ends_its_thread_leaves_outputs_unwritten(tmp_path):
     )
     report = sweep(path)
     assert (report.unwritten.count, report.unwritten.first, report.passed) == (1, 0x3FC00000, False)
+
+
+ONE_WRONG = """
+.pred p
+ISETP.EQ.AND p, PT, x, {input}, PT
+FADD y, x, x
+@p LOP3.LUT y, y, 1, RZ, 0x3c, !PT
+"""
+
+
+@pytest.mark.gpu
+@pytest.mark.parametrize("input", [0x3F812345, 0xFF012345])
+def test_one_wrong_result_in_all_gets_past_no_filter(input):
+    report = sweep(Function("f", ONE_WRONG.format(input=input), "2 * x", (Bound(0.5),)), "gpu")
+    assert (report.passed, report.accuracy.misrounded) == (False, 1)
+
+
+@pytest.mark.gpu
+@pytest.mark.parametrize("function", [find_function("mufu.ex2"), library_function("sin")])
+def test_the_filter_and_fusing_change_no_report(function, monkeypatch):
+    ours = sweep(function, "gpu")
+    monkeypatch.setattr("sass121.numerics.filter.sieve.LEAST_INPUTS", 1 << 40)
+    monkeypatch.setattr("sass121.numerics.gpu.LEAST_FUSED", 1 << 40)
+    plain = sweep(function, "gpu")
+    assert (ours.accuracy, ours.digests) == (plain.accuracy, plain.digests)

@@ -3,13 +3,16 @@
 import hashlib
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
-from functools import cached_property
+from functools import cached_property, partial
+from pathlib import PurePosixPath
 from typing import Any
 
 import numpy as np
 from numpy.typing import NDArray
 
+from sass121.bits import WORD_BYTES
 from sass121.cubin import Cubin, Function, read_cubin
+from sass121.cubin.lines import read_lines
 from sass121.emulator import launch
 from sass121.emulator.lifting import Layout, LiftedKernel
 from sass121.errors import SassError
@@ -57,9 +60,20 @@ class Elementwise:
 
     def lift(self) -> LiftedKernel:
         """The kernel as a function of lanes. Someone else's is first tried on the emulator."""
-        lifted = LiftedKernel(self.file, self.kernel, self.layout)
+        lift = partial(LiftedKernel, self.file, self.kernel, places=self._places())
+        lifted = lift(self.layout)  # first, since it refuses by name what the trial cannot
         layout = self.confirm_layout(self._emulate)
-        return lifted if layout == self.layout else LiftedKernel(self.file, self.kernel, layout)
+        return lifted if layout == self.layout else lift(layout)
+
+    def _places(self) -> dict[int, str]:
+        """The line of source at each address, as far as the cubin has a line table."""
+        index, places, line = self.file.index, {}, None
+        section = next(n for n, part in index.parts.items() if index.name(part) == self.kernel_name)
+        starts = read_lines(index).get(section, {})
+        for address in range(0, len(self.kernel.code), WORD_BYTES):
+            if line := starts.get(address, line):
+                places[address] = f"{PurePosixPath(line.file).name}:{line.number}"
+        return places
 
     def confirm_layout(self, run: Launcher) -> Layout:
         """Tries a few blocks, to see that the kernel is elementwise and whether it takes a count.

@@ -59,6 +59,7 @@ def from_cuda(
     )
     folders = [folder / "include" for folder in wheel_folders()] + ([path.parent] if path else [])
     options = [*(f"--include-path={folder}" for folder in folders), *flags]
+    options += [] if {"-lineinfo", "--generate-line-info"} & set(flags) else ["-lineinfo"]
     layout = Layout(tuple(size for size, *_ in operands), result[0], _THREADS, 1, has_count=False)
     return Elementwise(compile_nvrtc(text, arch, options, name), _KERNEL, layout, is_ours=True)
 

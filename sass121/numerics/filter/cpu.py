@@ -37,7 +37,7 @@ class FilteredScan:
     def __call__(self, block: range) -> Tally:
         firsts = np.arange(block.start & -RUN, block.stop, RUN).astype(U32)
         places = np.searchsorted(self._numbers, firsts // SEGMENT)
-        runs = Segments(*(column[places] for column in self._segments))
+        runs = Segments._make(column[places] for column in self._segments)
         is_cubic = runs.ways == Way.CUBIC
         is_measured = (is_cubic | (runs.ways == Way.WAVE)).any()
         sample = block[SAMPLE_STEP // 2 % len(block) :: SAMPLE_STEP] if is_measured else block[:0]
@@ -59,7 +59,8 @@ class FilteredScan:
         starts = firsts.astype(np.int64)
         lengths = np.minimum(starts + RUN, block.stop) - np.maximum(starts, block.start)
         evaluations = len(sample) + len(NODES) * int(is_cubic.sum())
-        return self._filter.complete(tally, np.bincount(runs.ways, lengths, len(Way)), evaluations)
+        inputs = np.bincount(runs.ways, lengths, len(Way)).tolist()
+        return self._filter.complete(tally, inputs, evaluations)
 
     def _run(self, inputs: range, plans: Any) -> Tally:
         if self._is_small:

@@ -69,13 +69,9 @@ def fit_cubic(nodes: Sequence[Sequence[Lanes]], remainder: Lanes, limits: Limits
     room = minimum(room, where(most * per_ulp < 2.0**24, _MOST_ULPS, 0.5))
     limit = minimum(maximum(in_ulps(limits.reached), NOISE), minimum(in_ulps(limits.allowed), room))
     shift = 1023 + 23 - (binade >> 52).astype(U32) << 23
-    return Cubic(
-        where(signed < 0, shift + 0x80000000, shift),
-        *heads,
-        *(_without_subnormals(term) for term in rest),
-        (doubt + 2.0**-22).astype(F32),
-        rounded_down(where(is_good, limit - doubt, -1.0)),
-    )
+    rescale = where(signed < 0, shift + 0x80000000, shift)
+    margins = (doubt + 2.0**-22).astype(F32), rounded_down(where(is_good, limit - doubt, -1.0))
+    return Cubic._make((rescale, *heads, *map(_without_subnormals, rest), *margins))
 
 
 def _size(terms: Sequence[Lanes]) -> Lanes:

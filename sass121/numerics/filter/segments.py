@@ -45,7 +45,7 @@ class Segments(NamedTuple):
 def survey(specification: Specification, reference: Reference, numbers: NDArray[Any]) -> Segments:
     """Of the segments with these numbers. Zeros, subnormals and infinities are the judge's."""
     starts = numbers.astype(U32) * U32(SEGMENT)
-    sizes = SINGLE.magnitude(starts)
+    sizes = starts & U32(SINGLE.sign - 1)
     found = Segments(np.zeros_like(starts), np.zeros_like(starts), np.zeros(len(starts)))
     is_left = np.asarray((sizes >= SINGLE.smallest_normal) & (sizes < SINGLE.infinity))
     with np.errstate(all="ignore"):
@@ -65,11 +65,11 @@ def survey(specification: Specification, reference: Reference, numbers: NDArray[
     return found
 
 
-def _ends(starts: NDArray[np.uint32], length: int, beyond: int = 0) -> list[NDArray[np.float64]]:
+def _ends(starts: NDArray[np.uint32], length: int, beyond: int = 0) -> tuple[Any, Any]:
     """The least and the greatest value, or those `beyond` them by so much of their size."""
     first, last = (bits.view(F32).astype(F64) for bits in (starts, starts + U32(length - 1)))
     first, last = first * (1 - beyond * 2.0**-50), last * (1 + beyond * 2.0**-50)
-    return [np.minimum(first, last), np.maximum(first, last)]
+    return np.minimum(first, last), np.maximum(first, last)
 
 
 def _find_constants(

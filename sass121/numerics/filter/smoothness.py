@@ -7,15 +7,14 @@ The bounds are crude, which costs little: they multiply the fourth power of a ru
 
 import math
 from collections.abc import Callable
-from typing import Any, NamedTuple
+from typing import Any, NamedTuple, TypeAlias
 
 import numpy as np
-from numpy.typing import NDArray
 
 from sass121.numerics.references.evaluation import constant_ends, decide_constant
 from sass121.numerics.references.expression import CONDITIONS, Node, instance, node
 
-Array = NDArray[np.float64]
+Array: TypeAlias = Any  # of float64; the stubs of NumPy lose that in every formula
 
 _RADII = np.array([1.0, 2, 4, 8, 32, 1024])[:, None]  # times the interval's, which comes first
 _ROUNDING = 2.0**-40  # of a centre: far more than any libm's error
