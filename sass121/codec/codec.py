@@ -46,6 +46,7 @@ class Codec:
         self._templates = Templates(self.encoder)
         self._control_bits: dict[tuple[str, frozenset[str], bool], int] = {}
         self._constrained: dict[int, list[tuple[int, Term]]] = {}
+        self._target_number = lru_cache(_MAX_REMEMBERED)(self._find_target_number)
         self._lossless: dict[tuple[Layout, bytes], dict[int, set[int]]] = {}
 
     def encode(
@@ -276,17 +277,24 @@ class Codec:
 
     def target_of(self, word: int, address: int) -> int | None:
         """The address that a relative operand points to; None if there is none or no decoding."""
-        if not self._decoder.target_bits(word):
-            return None
+        bits = self._decoder.target_bits(word)
+        number = None if bits is None else self._target_number(word & ~bits)
+        return None if number is None else number.value(word, address)
+
+    def may_have_target(self, word: int) -> bool:
+        """By the opcode alone."""
+        return self._decoder.target_bits(word) is not None
+
+    def without_target(self, word: int) -> int:
+        """A word that decodes alike but for its target, and that many branches share."""
+        return word & ~(self._decoder.target_bits(word) or 0)
+
+    def _find_target_number(self, word: int) -> Number | None:
         try:
-            target = self._decoder.read(word, address)[0].target
+            target = self._decoder.read(word)[0].target
         except InstructionError:
             return None
-        return target.value(word, address) if isinstance(target, Number) else None
-
-    def target_bits(self, word: int) -> int:
-        """The bits that hold a relative target in some form of the word's opcode."""
-        return self._decoder.target_bits(word)
+        return target if isinstance(target, Number) else None
 
     def retarget(self, word: int, address: int, target: int) -> int:
         number = self._decoder.read(word, address)[0].target

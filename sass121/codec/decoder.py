@@ -84,6 +84,16 @@ class Layout:
             (n for n, name in enumerate(names) if name in _ALL_PREDICATES), None
         )
         self._heads: dict[int, str | None] = {}
+        self._lookups = [(piece.texts.get, piece.mask, piece.shift, piece) for piece in self.pieces]
+
+    @property
+    def free_target_bits(self) -> int:
+        """The bits of its relative target, if they may hold any value and mean nothing else."""
+        if not isinstance(self.target, Number) or self.target.excluded or self.aliases:
+            return 0
+        others = [piece.mask for piece in self.pieces if not piece.is_relative]
+        taken = reduce(or_, others, self.form.fixed_mask | self._head_mask)
+        return 0 if self.target.field.mask & taken else self.target.field.mask
 
     def show(self, word: int, address: int) -> str | None:
         key = word & self._head_mask
@@ -96,8 +106,8 @@ class Layout:
         if head is None:
             return None
         operands = ""
-        for piece in self.pieces:
-            text = piece.texts.get((word & piece.mask) >> piece.shift)
+        for known, mask, shift, piece in self._lookups:
+            text = known((word & mask) >> shift)
             if text is None and (text := piece.show(word, address)) is None:
                 return None
             operands += text
@@ -124,7 +134,7 @@ class Decoder:
         self._table = table
         self._pieces: dict[Term, _Piece] = {}
         self._layouts: dict[int, list[Layout]] = {}
-        self._target_bits: dict[int, int] = {}
+        self._target_bits: dict[int, int | None] = {}
 
     def layouts(self, word: int) -> list[Layout]:
         """All that have the word's opcode."""
@@ -134,11 +144,17 @@ class Decoder:
             self._layouts[key] = [Layout(form, self._table, self._pieces) for form in forms]
         return self._layouts[key]
 
-    def target_bits(self, word: int) -> int:
+    def target_bits(self, word: int) -> int | None:
+        """Those of a relative target, if they bear on nothing else in any form of the opcode.
+
+        They are 0 if that is not so, and None if no form of the opcode has a target.
+        """
         key = word & _OPCODE_MASK
         if key not in self._target_bits:
-            fields = (each.target for each in self.layouts(word) if isinstance(each.target, Number))
-            self._target_bits[key] = reduce(or_, (number.field.mask for number in fields), 0)
+            layouts = self.layouts(word)
+            masks = {layout.free_target_bits for layout in layouts}
+            has_target = any(layout.target for layout in layouts)
+            self._target_bits[key] = (min(masks) if len(masks) == 1 else 0) if has_target else None
         return self._target_bits[key]
 
     def read(self, word: int, address: int = 0) -> tuple[Layout, str]:

@@ -34,24 +34,19 @@ class _Use(Enum):
     CONSTANT = auto()
 
 
+def opcode_may_hold_address(word: int, codec: Codec) -> bool:
+    return may_transfer(word) or codec.may_have_target(word)
+
+
 def may_hold_address(word: int, codec: Codec) -> bool:
-    """Whether `find_references` must look at the word."""
-    if not (may_transfer(word) or codec.target_bits(word)):
-        return False
-    return _distance(word, codec) is not None or (
-        may_transfer(word) and _is_intricate(plain(word), codec)
-    )
+    has_target = codec.target_of(word, 0) is not None
+    return has_target or (may_transfer(word) and _is_intricate(word, codec))
 
 
 def counts_from_next_word(word: int, codec: Codec) -> bool:
     """Whether the last operand is a base that is printed as a distance, as that of BRX is."""
     instruction = decoded(word, codec)
     return bool(instruction and "based" in instruction.flow_traits and instruction.target is None)
-
-
-@lru_cache(maxsize=1 << 16)
-def _distance(word: int, codec: Codec) -> int | None:
-    return codec.target_of(word, 0)
 
 
 @lru_cache(maxsize=1 << 16)
@@ -97,14 +92,11 @@ class _Finder:
 
     def classify(self, index: int) -> None:
         word = self.words[index]
-        distance = _distance(word, self.codec)
-        # Branches that differ only in their targets share one answer.
-        if distance is None or _is_intricate(
-            plain(word) & ~self.codec.target_bits(word), self.codec
-        ):
+        target = self.codec.target_of(word, index * WORD_BYTES)
+        if target is None or _is_intricate(self.codec.without_target(word), self.codec):
             self._classify_flow(index)
         else:
-            self._add_target(index, index * WORD_BYTES + distance)
+            self._add_target(index, target)
 
     def find_return_address(self, call: int) -> None:
         """The caller loads it, or a function with one caller does before each of its RETs."""

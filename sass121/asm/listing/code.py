@@ -3,7 +3,7 @@
 import re
 from collections.abc import Iterable, Iterator, Mapping, Sequence
 from dataclasses import replace
-from functools import cached_property
+from functools import cached_property, lru_cache
 from itertools import compress, count
 
 from sass121.asm.draft import END, START, declarable_shapes
@@ -14,12 +14,14 @@ from sass121.bits import WORD_BYTES, format_word
 from sass121.codec import Codec
 from sass121.cubin import Function
 from sass121.errors import InstructionError
-from sass121.flow.references import find_references, may_hold_address
+from sass121.flow.references import find_references, may_hold_address, opcode_may_hold_address
+from sass121.isa.model import OPCODE_FIELD
 from sass121.isa.targets import Target
 from sass121.syntax.directive import quote
 from sass121.syntax.source import terminal
 
 INDENT = "    "
+_OPCODE_MASK = OPCODE_FIELD.mask
 _LAST_NUMBER = re.compile(r"^([^{]*[ ,])-?0x[0-9a-f]+")
 
 
@@ -29,27 +31,46 @@ def spell(name: str) -> str:
 
 def with_label(text: str, label: str) -> str:
     """An instruction with a label in place of its last number."""
-    return _LAST_NUMBER.sub(lambda match: f"{match[1]}`({label})", text, count=1)
+    parts = _around_last_number(text)
+    return f"{parts[0]}`({label}){parts[1]}" if parts else text
+
+
+@lru_cache(maxsize=1 << 12)
+def _around_last_number(text: str) -> tuple[str, str] | None:
+    match = _LAST_NUMBER.match(text)
+    return (match[1], text[match.end() :]) if match else None
 
 
 class Lines(dict[int, str]):
-    """The line of each distinct word, made once for a whole cubin."""
+    """The line of each distinct word, made once for a whole cubin. Targets are stand-ins."""
 
     def __init__(self, codec: Codec) -> None:
         self.codec = codec
         self.with_address: set[str] = set()
         self.unknown: set[str] = set()
+        self._addressless: set[int] = set()  # opcodes
 
     def __missing__(self, word: int) -> str:
-        try:
-            line = f"{INDENT}{self.codec.line(word)} ;"
-        except InstructionError:
-            line = f"{INDENT}.raw 0x{format_word(word)} ;"
-            self.unknown.add(line)
-        if may_hold_address(word, self.codec):
-            self.with_address.add(line)
+        if word & _OPCODE_MASK in self._addressless:
+            line = self._make(word)
+        elif not opcode_may_hold_address(word, self.codec):
+            self._addressless.add(word & _OPCODE_MASK)
+            line = self._make(word)
+        elif (stem := self.codec.without_target(word)) != word and self[stem] not in self.unknown:
+            line = self[stem]
+        else:
+            line = self._make(word)
+            if may_hold_address(word, self.codec):
+                self.with_address.add(line)
         self[word] = line
         return line
+
+    def _make(self, word: int) -> str:
+        try:
+            return f"{INDENT}{self.codec.line(word)} ;"
+        except InstructionError:
+            self.unknown.add(line := f"{INDENT}.raw 0x{format_word(word)} ;")
+            return line
 
 
 class FunctionListing:
