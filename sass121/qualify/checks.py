@@ -1,9 +1,11 @@
 """The items that are one check each. On the CPU, a chip's records stand in for it."""
 
+from sass121.asm import build
 from sass121.chip import open_device
+from sass121.files import read_text
 from sass121.golden.nak import check_nak
 from sass121.golden.words import check_shipped_words
-from sass121.launch.examples import check_example
+from sass121.launch.examples import check_example, example_path
 from sass121.numerics.fit import Verdict, check_matrices, check_recorded
 from sass121.numerics.fit.kernels import Chip, forms_of
 from sass121.numerics.reductions import check_reductions
@@ -29,6 +31,11 @@ def nak_records() -> Outcome:
 
 
 def example(name: str, backend: Backend) -> Outcome:
+    if backend == "gpu":
+        arch, path = open_device().arch, example_path(name)
+        target = build(read_text(path), name=str(path), default_arch=arch).target
+        if arch not in target.runs_on:
+            return Outcome("not run", f"it needs {target.name}, and the GPU is {arch}")
     result = check_example(name, backend)
     reason = f"{result.wrong:,} of {result.compared:,} results are wrong"
     return verdict(not result.wrong, f"{reason} ({result.run.arch} on {result.run.device})")
