@@ -1,5 +1,6 @@
-"""Property tests are seeded and quick, unless `--hypothesis-profile=long` asks for a long run."""
+"""Options of the tests. Property tests are seeded and quick, unless `--hypothesis-profile=long`."""
 
+import pytest
 from hypothesis import HealthCheck, settings
 
 settings.register_profile(
@@ -9,3 +10,16 @@ settings.register_profile(
     "long", settings.get_profile("quick"), derandomize=False, max_examples=20_000
 )
 settings.load_profile("quick")
+
+
+def pytest_addoption(parser):
+    parser.addoption(
+        "--without-toolkit", action="store_true", help="Skip tests that need NVIDIA's programs."
+    )
+
+
+def pytest_configure(config):
+    if config.getoption("--without-toolkit"):
+        from sass121.toolkit import programs
+
+        programs.find_program = lambda name: pytest.skip(f"needs {name}", allow_module_level=True)
