@@ -22,7 +22,7 @@ from sass121.hazards.datafile import DATA_FOLDER, VERSION_LINE
 from sass121.hazards.latencies import Cell, VendorGap, get_model
 from sass121.hazards.timed import dependences
 from sass121.hazards.timed_code import TimedCode
-from sass121.isa.targets import TABLE_TAGS
+from sass121.isa.targets import TIMED_TAGS
 from sass121.toolkit.libraries import find_library
 
 HEADER = """{version}
@@ -100,7 +100,7 @@ def main() -> None:
     parser.add_argument("--sample", type=int, help="about how many instructions to take a cubin")
     options = parser.parse_args()
     files = options.files or [find_library("nvjpeg")]
-    mined = {tag: Gaps(tag) for tag in TABLE_TAGS}
+    mined = {tag: Gaps(tag) for tag in TIMED_TAGS}
     for path in files:
         for image in load(read_bytes(path), str(path)):
             for function in sample(image.functions, options.sample):

@@ -100,7 +100,7 @@ def _narrow(images: "list[Image]", cubin: str | None) -> "list[Image]":
             raise SassError(f"there is no cubin {cubin!r}: there are {', '.join(names[:40])}")
         return [images[names.index(cubin)]]
     present = {image.target for image in images}
-    first = next(target.number for target in TARGETS.values() if target in present)
+    first = next(t.number for t in (*TARGETS.values(), images[0].target) if t in present)
     if others := sorted(target.name for target in present if target.number != first):
         _warn(f"listing sm_{first}; the file also has {', '.join(others)}, which --arch chooses")
     return [image for image in images if image.target.number == first]

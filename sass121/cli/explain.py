@@ -187,7 +187,8 @@ def _fact_lines(report: Report) -> Iterator[str]:
         yield f"timing: there is no timing model for {report['arch']}"
     else:
         yield f"unit: {report['unit']}"
-        cycles = f": {report['latency']} cycles until an ALU instruction may read its result"
+        cycles = ": {latency} cycles to a reader in its unit, {latency_to_alu} to one in alu"
+        cycles = cycles.format_map(report)
         yield f"latency: {report['timing']}{cycles if report['latency'] else ''}"
     if report["ptx"]:
         yield f"PTX: {report['ptx']}"

@@ -85,11 +85,13 @@ def recover(
     subject: str, arch: str, mnemonic: str | None, all_forms: bool, output: str, as_json: bool
 ) -> None:
     """Recover the table entry of a word, test it on random words, and print it for --isa."""
-    from sass121.probe.entries import recover_entries
+    from sass121.probe.entries import INCOMPLETE, recover_entries
 
     is_hex = re.fullmatch(r"(0x)?[0-9a-f]{12,}", subject.strip().lower())
     words = [parse_word(subject)] if is_hex else _chosen_words(subject, arch, mnemonic)
     entries = recover_entries(words, arch, all_forms)
+    for fault in entries.split(INCOMPLETE)[1:]:
+        click.echo(f"sass121: warning: the entries lack a form: {fault.strip()}", err=True)
     if output != "-" or not as_json:
         write_output(output, entries)
     if as_json:
@@ -140,7 +142,7 @@ def coverage(files: tuple[str, ...], arch: str | None, as_json: bool) -> None:
     The default target is the first FILE's if that is a cubin, and else sm_121.
     """
     from sass121.probe.corpus import distinct_words, own_arch
-    from sass121.probe.differential import compare
+    from sass121.probe.differential import compare, require_recent_nvdisasm
 
     contents = ((input_name(name), read_bytes(name)) for name in files)
     first = next(contents)
@@ -148,7 +150,10 @@ def coverage(files: tuple[str, ...], arch: str | None, as_json: bool) -> None:
     instructions, words = distinct_words(chain([first], contents), arch)
     if not instructions:
         raise SassError(f"these files hold no code for {arch}: choose a target with --arch")
-    _report({"arch": arch, "instructions": instructions}, compare(get_codec(arch), words), as_json)
+    comparison = compare(get_codec(arch), words)
+    if comparison.findings:
+        require_recent_nvdisasm(get_codec(arch).table)
+    _report({"arch": arch, "instructions": instructions}, comparison, as_json)
 
 
 def _compile(snippet: str, arch: str) -> list["Compiled"]:

@@ -12,14 +12,16 @@ from sass121.toolkit.programs import run_program
 _TARGET_IN_NAME = re.compile(r"\.(sm_\d+[a-z]?)\.cubin$", re.MULTILINE)
 
 
-def extract(data: bytes, targets: Sequence[str]) -> dict[str, bytes]:
-    """The cubins for these targets, by names such as `3.sm_121`."""
+def extract(data: bytes, targets: Sequence[str], otherwise: Sequence[str] = ()) -> dict[str, bytes]:
+    """The cubins for these targets, by names such as `3.sm_121`; failing any, `otherwise`."""
     with TemporaryDirectory(prefix="sass121-") as folder:
         path = Path(folder, "input")
         path.write_bytes(data)
         present = set(
             _TARGET_IN_NAME.findall(run_program("cuobjdump", "-lelf", path.name, cwd=folder))
         )
+        if otherwise and present.isdisjoint(targets):
+            targets = otherwise
         if present.isdisjoint(targets):
             held, wanted = ", ".join(sorted(present)), ", ".join(targets)
             raise SassError(

@@ -140,8 +140,12 @@ def _extract(data: bytes, name: str, arch: str | None, format: str) -> list[Imag
 
     if format == "host":
         host_regions(data)  # refuses a file with no GPU code
-    wanted = list(TARGETS) if arch is None else _variants(get_target(arch))
-    images = [_image(f"{name}:{member}", cubin) for member, cubin in extract(data, wanted).items()]
+    if arch is None:
+        timed = [target.name for target in TARGETS.values() if target.latencies]
+        cubins = extract(data, timed, otherwise=list(TARGETS))
+    else:
+        cubins = extract(data, _variants(get_target(arch)))
+    images = [_image(f"{name}:{member}", cubin) for member, cubin in cubins.items()]
     return [image for image in images if image.functions] or images  # linking adds an empty one
 
 

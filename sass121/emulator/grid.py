@@ -36,6 +36,7 @@ class Grid:
         cluster: Triple | None = None,
         source: Source | None = None,
     ) -> None:
+        cubin.target.require_emulator()
         self.kernel, self.target, self.dynamic_shared = kernel, cubin.target, dynamic_shared
         self.memory = GlobalMemory()
         self.image = Image(cubin, kernel, self.memory, source or Source())

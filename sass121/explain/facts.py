@@ -54,19 +54,23 @@ def all_tables(files: tuple[TableFile, ...]) -> list[Table]:
 
 def _timing(tag: str | None, form: Form, modifiers: Collection[str]) -> dict[str, Any]:
     if tag is None:
-        return dict.fromkeys(("unit", "timing", "latency", "needs_scoreboard"))
+        return dict.fromkeys(("unit", "timing", "latency", "latency_to_alu", "needs_scoreboard"))
     model = get_model(tag)
     unit = model.units.find(form.mnemonic, modifiers)
     results = (term.core for term in form.operands if term.is_written)
     files = {core.kind for core in results if isinstance(core, Number)}
     file = next((file for file in ("R", "UR", "P", "UP") if file in files), None)
-    latency = None
-    if unit.timing == "fixed" and file:
-        latency = model.latency(Cell("raw", file, unit.name, _PLAIN_READER)).least
+    own, plain = (
+        model.latency(Cell("raw", file, unit.name, reader)).least
+        if file and unit.timing == "fixed"
+        else None
+        for reader in (unit.name, _PLAIN_READER)
+    )
     return {
         "unit": unit.name,
         "timing": _TIMINGS.get(unit.timing, unit.timing),
-        "latency": latency,
+        "latency": own,
+        "latency_to_alu": plain,
         "needs_scoreboard": unit.timing in ("variable", "unknown"),
     }
 

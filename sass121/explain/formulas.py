@@ -8,7 +8,7 @@ from operator import and_, or_, xor
 _INPUTS = (0xF0, 0xCC, 0xAA)  # the tables of a, b and c themselves
 _ALL = 0xFF
 # With their costs. A dearer `^` keeps the familiar forms of selection and majority.
-_OPERATORS = {"&": (and_, 1), "|": (or_, 1), "^": (xor, 2)}
+_OPERATORS = {"|": (or_, 1), "&": (and_, 1), "^": (xor, 2)}
 
 
 def formula(table: int, inputs: Sequence[str] = "abc") -> str:

@@ -5,7 +5,7 @@ span tld_coordinates
 """
 
 import re
-from collections.abc import Iterator, Sequence
+from collections.abc import Sequence
 from functools import cache, lru_cache
 from itertools import product
 from math import prod
@@ -167,13 +167,14 @@ def _case_columns(case: _Case) -> tuple[str, str]:
     return " ".join(conditions), " + ".join(_addend_texts(case))
 
 
-def _addend_texts(case: _Case) -> Iterator[str]:
-    if case.constant or not case.addends:
-        yield str(case.constant)
+def _addend_texts(case: _Case) -> list[str]:
+    texts, constant = [], case.constant
     for (field, values), added in case.addends:
         if len(values) >= _SHORTEST_RAMP and added == tuple(v * added[1] for v in values):
-            yield f"{added[1]}*u@{field}"
-        else:
-            by_value = dict(zip(values, added, strict=True))
-            listed = (str(by_value.get(value, "?")) for value in range(values[-1] + 1))
-            yield f"{{{','.join(listed)}}}@{field}"
+            texts.append(f"{added[1]}*u@{field}")
+        else:  # the first list takes in the constant
+            counts = {value: str(n + constant) for value, n in zip(values, added, strict=True)}
+            listed = (counts.get(value, "?") for value in range(values[-1] + 1))
+            texts.append(f"{{{','.join(listed)}}}@{field}")
+            constant = 0
+    return [str(constant), *texts] if constant or not texts else texts

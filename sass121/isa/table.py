@@ -110,17 +110,18 @@ class Table:
         own = Names({}, {}, {})
         visible = Names(*(ChainMap(*pair) for pair in zip(own, self._names, strict=True)))
         self._readers[file.name] = Reader(visible, self.constant_registers)
-        is_for_us: bool | None = None  # unknown until a `targets` line
+        is_for_us, keyword = True, ""
         for head, *rows in file.statements(self.tag):
-            words = head[1].split()
+            words, previous = head[1].split(), keyword
+            keyword = words[0]
             try:
                 if head[1][0].isspace():
                     raise SassError(_EXPECTED)
-                if words[0] == "targets":
-                    is_for_us = self._is_among(words, file) or bool(is_for_us)
-                elif is_for_us is False:
-                    break
-                elif words[0] == "op" and words[1:]:
+                if keyword == "targets":  # adjacent lines add up
+                    is_for_us = self._is_among(words, file) or (is_for_us and previous == keyword)
+                elif not is_for_us and keyword != "format":
+                    continue
+                elif keyword == "op" and words[1:]:
                     if rows:
                         entries = self.entries.setdefault(words[1], [])
                         entries += [Entry(head[1], line, file.name, n) for n, line in rows]

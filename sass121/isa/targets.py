@@ -83,6 +83,10 @@ class Target:
         """0 on a target with no record, for which no cubin can be written."""
         return self.bank0["parameters"].offset if self.bank0 else 0
 
+    def require_emulator(self) -> None:
+        if not self.is_emulated:
+            raise SassError(f"there is no emulator for {self.name}: its code cannot run on the CPU")
+
     @property
     def multiprocessor(self) -> Multiprocessor:
         if self.known_multiprocessor is None:
@@ -207,3 +211,4 @@ def _target(chip: str, variant: str, record: Mapping[str, Any]) -> Target:
 _SHIPPED = Path(__file__).with_name(RECORDS_FILE)
 TARGETS = {t.name: t for t in read_targets(_SHIPPED.read_text("utf-8"), str(_SHIPPED))}
 TABLE_TAGS = tuple(dict.fromkeys(target.tables for target in TARGETS.values()))
+TIMED_TAGS = tuple(dict.fromkeys(filter(None, (target.latencies for target in TARGETS.values()))))

@@ -3,11 +3,14 @@
 import random
 from collections.abc import Sequence
 
+from sass121.bits import set_bits
+from sass121.codec.rules import has_legal_reuse
+from sass121.isa.control import REUSE_MASK
 from sass121.isa.model import Choice, Form
 from sass121.isa.sampling import random_words, special_values
 from sass121.probe.cover import neighbours, random_opcode_words
 from sass121.probe.form import read_traits, trait_words
-from sass121.probe.oracle import Answer, Experiment, for_probing
+from sass121.probe.oracle import Answer, Experiment, for_probing, together
 
 _FIRST_WORDS_A_FORM = 6
 _WORDS_A_FORM = 60
@@ -29,19 +32,26 @@ def adopt(offers: Sequence[Sequence[Form]], seeds: Sequence[int]) -> Experiment[
 
 
 def _passes_test(forms: Sequence[Form], chance: random.Random) -> Experiment[bool]:
-    inside = [_every_value(form, chance) for form in forms]
-    probes = [
-        trait_words(form, for_probing(words[0])) for form, words in zip(forms, inside, strict=True)
-    ]
-    words = [for_probing(word) for words in inside for word in words]
+    words = [word for form in forms for word in _every_value(form, chance)]
     words += [word for form in forms for word in neighbours(form, chance, 2)]
-    answers = yield [*words, *(word for each in probes for word in each)]
-    start = len(words)
-    for form, each in zip(forms, probes, strict=True):
-        if read_traits(answers[start : start + len(each)]) != form.traits:
-            return False
-        start += len(each)
-    return _agree(forms, answers[: len(words)])
+    controls = [has_control_rules(form, chance) for form in forms]
+    return all((yield from together([_reads_alike(forms, words), *controls])))
+
+
+def _reads_alike(forms: Sequence[Form], words: Sequence[int]) -> Experiment[bool]:
+    return _agree(forms, (yield [for_probing(word) for word in words]))
+
+
+def has_control_rules(form: Form, chance: random.Random) -> Experiment[bool]:
+    """Whether nvdisasm takes the scoreboards and the reuse bits as the form says."""
+    word = for_probing(random_words(form, 1, chance)[0])
+    reusing = [word | 1 << bit for bit in set_bits(REUSE_MASK)]
+    answers = yield [*reusing, *trait_words(form, word)]
+    return read_traits(answers[len(reusing) :]) == form.traits and all(
+        answer.text
+        == (form.show(answer.word, answer.address) if has_legal_reuse(form, answer.word) else None)
+        for answer in answers[: len(reusing)]
+    )
 
 
 def _every_value(form: Form, chance: random.Random) -> list[int]:

@@ -87,8 +87,8 @@ def _unlike(pool: Sequence[int], texts: Mapping[int, str], count: int) -> list[i
     chosen: dict[object, int] = {}
     for word in pool[:_POOL_LOOKED_AT]:
         reading = read(texts.get(word, ""))
-        kinds = reading and [kind for kind in reading.kinds if kind not in ("", "P", "UP")]
-        chosen.setdefault(kinds and tuple(kinds), word)
+        kinds = reading and tuple(kind for kind in reading.kinds if kind not in ("", "P", "UP"))
+        chosen.setdefault(kinds, word)
     return list(chosen.values())[: max(count, 1)]
 
 

@@ -8,6 +8,7 @@ from tempfile import TemporaryDirectory
 from typing import NamedTuple
 
 from sass121.bits import WORD_BYTES, pack_words
+from sass121.cubin.elf import read_elf
 from sass121.cubin.function import Function
 from sass121.cubin.writer import write_cubin
 from sass121.errors import SassError
@@ -17,6 +18,7 @@ from sass121.toolkit.programs import run_program
 
 _EXIT = 0x000FEA0003800000000000000000794D
 _KERNEL_WORDS = 500  # the analysis is slow on long kernels
+_REGISTERS = 248  # nvdisasm 13.0 refuses a kernel that has all 255
 _FILES = {"GPR": "R", "PRED": "P", "UGPR": "UR", "UPRED": "UP"}
 _ROW = re.compile(r"\s+/\*([0-9a-f]+)\*/.*?// \|(.*)\|")
 
@@ -30,25 +32,12 @@ class Uses(NamedTuple):
 
 def life_ranges(words: Sequence[int], arch: str) -> list[Uses]:
     """Every word must be legal, and must let execution reach the next."""
-    # nvdisasm needs nothing but the target's number to be right in this cubin.
-    name = widest_variant(arch)
-    chip = name.removesuffix(SPECIFIC)
-    target = replace(get_target(DEFAULT_ARCH), name=name, chip=chip, variant=name[len(chip) :])
-    kernels = [
-        Function(
-            f"k{start}",
-            pack_words([*words[start : start + _KERNEL_WORDS], _EXIT]),
-            parameters_offset=target.parameters_offset,
-            registers=255,
-        )
-        for start in range(0, len(words), _KERNEL_WORDS)
-    ]
     uses = [Uses({}, {}) for _ in words]
     if not words:
         return uses
     with TemporaryDirectory(prefix="sass121-") as folder:
         path = Path(folder, "probe.cubin")
-        path.write_bytes(write_cubin(kernels, target))
+        path.write_bytes(_cubin(words, arch))
         listing = run_program("nvdisasm", "-c", "-lrm", "narrow", path)
     for name, section in re.findall(r"\.section\s+\.text\.k(\d+)(.*?)Legend", listing, re.DOTALL):
         for address, row in _read_rows(section):
@@ -56,6 +45,29 @@ def life_ranges(words: Sequence[int], arch: str) -> list[Uses]:
             if index < _KERNEL_WORDS and int(name) + index < len(words):
                 uses[int(name) + index] = row
     return uses
+
+
+def _cubin(words: Sequence[int], arch: str) -> bytes:
+    """nvdisasm needs nothing but the target's number to be right. The words go in last, since the
+    writer would look them up in tables that may not exist yet."""
+    name = widest_variant(arch)
+    chip = name.removesuffix(SPECIFIC)
+    target = replace(get_target(DEFAULT_ARCH), chip=chip, variant=name[len(chip) :])
+    codes = {
+        f"k{start}": pack_words([*words[start : start + _KERNEL_WORDS], _EXIT])
+        for start in range(0, len(words), _KERNEL_WORDS)
+    }
+    blanks = [
+        Function(
+            k, bytes(len(code)), parameters_offset=target.parameters_offset, registers=_REGISTERS
+        )
+        for k, code in codes.items()
+    ]
+    cubin = bytearray(write_cubin(blanks, target))
+    for section in read_elf(bytes(cubin)).sections:
+        if code := codes.get(section.name.removeprefix(".text.")):
+            cubin[section.offset : section.offset + len(code)] = code
+    return bytes(cubin)
 
 
 def _read_rows(section: str) -> list[tuple[int, Uses]]:

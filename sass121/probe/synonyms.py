@@ -1,13 +1,17 @@
 """Ambiguity: texts that two forms print alike."""
 
 import random
+from collections import Counter
 from collections.abc import Iterable
+from itertools import product
 
 from sass121.codec.decoder import Decoder, visible
 from sass121.codec.encoder import Encoder
+from sass121.codec.patterns import modifier_names
 from sass121.errors import Diagnostic, InstructionError
+from sass121.isa.glossary import constant_modifiers
 from sass121.isa.lint import located
-from sass121.isa.model import Form
+from sass121.isa.model import REGISTER_FILES, Brackets, Form, Number, Term
 from sass121.isa.sampling import random_words
 from sass121.isa.table import Table
 from sass121.probe.rendering import Recovered
@@ -24,7 +28,7 @@ def lint_ambiguity(table: Table) -> list[Diagnostic]:
         for entries in table.entries.values()
         for entry in entries
         if "synonym" not in table.form(entry).traits
-        if (lost := _lost_texts(table.form(entry), encoder))
+        if (lost := _lost_texts(table.form(entry), table, encoder))
     ]
 
 
@@ -32,18 +36,23 @@ def with_synonyms(recovered: Recovered, compiled: Iterable[int]) -> Recovered:
     """Of two forms that print one text, the one that the compiler does not use is the synonym."""
     table = recovered.table()
     encoder, decoder = Encoder(table), Decoder(table)
-    rivals = set()
+    rivals, examples = set(), Counter[int]()
     for word in compiled:
         try:
             form = decoder.read(word)[0].form
         except InstructionError:
+            continue
+        examples[id(form)] += 1
+        if examples[id(form)] > _WORDS_A_FORM:
             continue
         if (winner := _winner(form, visible(word), encoder)) is not form:
             rivals.add(winner)
     forms = [_as_synonym(form) if form in rivals else form for form in table.forms()]
     table = recovered._replace(forms=forms).table()
     encoder = Encoder(table)
-    forms = [_as_synonym(form) if _lost_texts(form, encoder) else form for form in table.forms()]
+    forms = [
+        _as_synonym(form) if _lost_texts(form, table, encoder) else form for form in table.forms()
+    ]
     return recovered._replace(forms=forms)
 
 
@@ -56,6 +65,31 @@ def _winner(form: Form, word: int, encoder: Encoder) -> Form:
     return encoder.encode(syntax.head, syntax.operands, 0, None)[1]
 
 
-def _lost_texts(form: Form, encoder: Encoder) -> list[str]:
+def _lost_texts(form: Form, table: Table, encoder: Encoder) -> list[str]:
+    others = (other for other in table.forms_named(form.mnemonic) if other is not form)
+    if not any(_may_print_alike(form, other) for other in others):
+        return []
     words = random_words(form, _WORDS_A_FORM, random.Random(form.fixed_bits))
     return [form.show(word) or "" for word in words if _winner(form, word, encoder) is not form]
+
+
+def _may_print_alike(first: Form, second: Form) -> bool:
+    """A quick test, which only rules out forms whose modifiers or kinds of operand differ."""
+    for one, other in ((first, second), (second, first)):
+        always = {part for name in constant_modifiers(one) for part in name.upper().split(".")}
+        if not always <= modifier_names(other):
+            return False
+    return not _shapes(first).isdisjoint(_shapes(second))
+
+
+def _shapes(form: Form) -> set[str]:
+    """The kinds of its operands, with and without each that can be hidden."""
+    options = [[_kind(term), *[""] * (term.default is not None)] for term in form.operands]
+    return {"".join(kinds) for kinds in product(*options)}
+
+
+def _kind(term: Term) -> str:
+    core = term.core
+    if isinstance(core, Number):
+        return f"{core.kind}," if core.kind in REGISTER_FILES else "number,"
+    return f"{core.name}[]," if isinstance(core, Brackets) else "name,"

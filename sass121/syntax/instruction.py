@@ -150,6 +150,11 @@ def read_control(token: Token) -> Control:
 
 
 @cache
+def _hidden_bits_pattern() -> re.Pattern[str]:
+    return re.compile(_parser().get_terminal("HIDDEN_BITS").pattern.to_regexp())
+
+
+@cache
 def _control_pattern() -> re.Pattern[str]:
     return re.compile(_parser().get_terminal("CONTROL").pattern.to_regexp())
 
@@ -191,7 +196,10 @@ def _complaint(text: str, offset: int, expected: set[str]) -> str:
 
 def parse_instruction(text: str) -> InstructionSyntax:
     """Lines repeat their pieces, so each piece goes through the parser once if it can."""
-    pieces = _PIECES.fullmatch(text) if len(text) <= MAX_INSTRUCTION_LENGTH else None
+    plain, hidden = text, ""
+    if text.endswith("}") and _hidden_bits_pattern().fullmatch(text, cut := text.rfind("{")):
+        plain, hidden = (text, "") if ";" in text else (text[:cut], text[cut:])
+    pieces = _PIECES.fullmatch(plain) if len(text) <= MAX_INSTRUCTION_LENGTH else None
     if pieces:
         prefix, head, rest = pieces.groups()
         try:
@@ -199,7 +207,8 @@ def parse_instruction(text: str) -> InstructionSyntax:
             for piece in rest.split(",") if rest else ():
                 operands += _parse_operand(piece)
             control = _parse_control(prefix) if prefix else None
-            return InstructionSyntax(control, _parse_head(head), operands, ())
+            bits = read_hidden_bits(Token("HIDDEN_BITS", hidden)) if hidden else ()
+            return InstructionSyntax(control, _parse_head(head), operands, bits)
         except InstructionError:
             pass  # the whole line is parsed below, for the right message and position
     return parse_whole(text)

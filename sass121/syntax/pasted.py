@@ -9,7 +9,7 @@ from lark import Lark, Token, UnexpectedInput
 
 from sass121.bits import WORD_BYTES
 from sass121.errors import SourceError
-from sass121.isa.targets import TARGETS
+from sass121.isa.targets import TARGETS, get_target, is_target
 from sass121.syntax.grammar import load_parser
 from sass121.syntax.source import Line
 
@@ -72,13 +72,14 @@ def is_pasted(lines: Sequence[Line]) -> bool:
 
 
 def read_paste(lines: Sequence[Line], wanted: str | None) -> Paste:
-    """The functions for one target: the wanted one, or else the first that we have tables for."""
+    """The functions for one target: the wanted one, or else the first that we know best."""
     by_arch = _read_all(lines)
-    known = [name for name in by_arch if name in TARGETS]
-    tables = TARGETS[wanted].tables if wanted in TARGETS else None
-    fitting = [name for name in known if name and TARGETS[name].tables == tables]
+    known = [name for name in by_arch if name and is_target(name)]
+    known.sort(key=lambda name: get_target(name).latencies is None)
+    tables = get_target(wanted).tables if wanted and is_target(wanted) else None
+    fitting = [name for name in known if get_target(name).tables == tables]
     arch = wanted if wanted in fitting else next(iter([*fitting, *known, *by_arch]))
-    if arch is not None and arch not in TARGETS:
+    if arch is not None and not is_target(arch):
         message = f"the text is for {arch}, and the targets are {', '.join(TARGETS)}"
         raise SourceError([lines[0].error(message)])
     functions = by_arch[arch]

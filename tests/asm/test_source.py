@@ -89,7 +89,7 @@ def test_one_run_reports_every_error_and_writes_nothing(cli, tmp_path):
         (".param u33 n\nEXIT", (1, 8), "unknown parameter type"),
         (".param u32 n, n\nEXIT", (1, 15), "twice"),
         (".param bytes a, b size=4000\nEXIT", (1, 17), "the limit is 4096"),
-        (".arch sm_80\nEXIT", (1, 7), "unknown target 'sm_80'"),
+        (".arch sm_75\nEXIT", (1, 7), "unknown target 'sm_75'"),
         ("NOP ; EXIT ;", (1, 7), "one instruction a line"),
         ("EXIT\n  /* open", (2, 3), "never closed"),
         ("MOV R0, \u04201\nEXIT", (1, 9), "U+0420 (CYRILLIC CAPITAL LETTER ER)"),

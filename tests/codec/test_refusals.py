@@ -83,5 +83,5 @@ def test_what_is_no_instruction_does_not_decode(word):
 
 
 def test_unknown_target():
-    with pytest.raises(sass121.SassError, match="sm_80"):
-        sass121.encode("NOP", arch="sm_80")
+    with pytest.raises(sass121.SassError, match="sm_75"):
+        sass121.encode("NOP", arch="sm_75")

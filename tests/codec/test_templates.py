@@ -8,7 +8,7 @@ from sass121.codec import Codec
 from sass121.isa.control import Control
 from sass121.isa.sampling import random_words
 from sass121.isa.table import shipped_files
-from sass121.isa.targets import TABLE_TAGS
+from sass121.isa.targets import TIMED_TAGS
 
 REGISTERS = ("0", "1", "2", "4", "6", "7", "8", "62", "63", "252", "254", "255", "256", "1a")
 INTEGERS = ("0", "1", "4", "10", "ff", "100", "8000", "7fffff", "800000", "ffffffff", "100000000")
@@ -38,7 +38,7 @@ def assert_lines_lose_nothing(quick, plain, *words):
         assert plain.encode(line, checked=False) == word, line
 
 
-@pytest.mark.parametrize("arch", TABLE_TAGS)
+@pytest.mark.parametrize("arch", TIMED_TAGS)
 def test_the_shortcut_changes_no_word_and_no_refusal(arch, monkeypatch):
     quick, plain, chance = Codec(arch, shipped_files()), Codec(arch, shipped_files()), Random(0)
     monkeypatch.setattr(plain._templates, "learn", lambda *_: None)

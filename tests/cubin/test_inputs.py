@@ -68,8 +68,8 @@ def test_damage_is_named(cli, damage, message):
 
 
 def test_another_target_is_named(cli):
-    ptx = ".version 8.0\n.target sm_80\n.address_size 64\n.visible .entry k() { ret; }"
-    assert "the cubin is for sm_80" in cli("info", "-", stdin=compile_ptx(ptx, "sm_80")).stderr
+    ptx = ".version 8.0\n.target sm_75\n.address_size 64\n.visible .entry k() { ret; }"
+    assert "the cubin is for sm_75" in cli("info", "-", stdin=compile_ptx(ptx, "sm_75")).stderr
 
 
 def test_an_unknown_kernel_lists_the_known(cli):

@@ -68,7 +68,7 @@ def test_the_same_code_gets_ptxas_attributes_and_sections(arch, source):
     assert read_cubin(ours).kernel().code == read_cubin(theirs).kernel().code
 
 
-@pytest.mark.parametrize("arch", TARGETS)
+@pytest.mark.parametrize("arch", [name for name, t in TARGETS.items() if t.latencies])
 def test_each_target_gets_ptxas_flags(arch):
     ptx = f".version 9.0\n.target {arch}\n.address_size 64\n.visible .entry k() {{ ret; }}"
     theirs, ours = compile_ptx(ptx, arch), assemble(".kernel k\nNOP\nEXIT", arch)

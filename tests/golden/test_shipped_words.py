@@ -8,6 +8,7 @@ from sass121.codec import get_codec
 from sass121.files import data_path, read_text
 from sass121.golden.record import record
 from sass121.golden.words import read_cases, shipped_files
+from sass121.isa.targets import TABLE_TAGS
 from sass121.toolkit.nvdisasm import disassemble_words
 
 TARGETS = ("sm_121", "sm_90")
@@ -57,7 +58,7 @@ def test_each_of_the_59_kinds_has_a_word(target):
     assert [kind for kind, p in KINDS.items() if not re.search(f"(?m)^{adapt(p)}", texts)] == []
 
 
-@pytest.mark.parametrize("target", TARGETS)
+@pytest.mark.parametrize("target", TABLE_TAGS)
 def test_nvdisasm_prints_the_recorded_text_and_so_does_decode(target):
     codec, cases = get_codec(target), cases_of(target)
     readings = disassemble_words([case.word for case in cases], target)
@@ -86,7 +87,7 @@ def test_the_compiler_makes_the_shipped_words_again(target, name):
     assert again == read_text(data_path("golden", "words", target, f"{name}.txt"))
 
 
-@pytest.mark.parametrize("target", TARGETS)
+@pytest.mark.parametrize("target", TABLE_TAGS)
 def test_every_opcode_and_mnemonic_of_the_tables_has_a_word(target):
     codec = get_codec(target)
     forms = [codec.decode(case.word).form for case in cases_of(target)]

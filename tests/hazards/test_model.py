@@ -7,20 +7,20 @@ from sass121.errors import SassError
 from sass121.hazards import load_latencies, measured_document, schedule
 from sass121.hazards.latencies import GUARD, Cell, get_model
 from sass121.isa.control import Control
-from sass121.isa.targets import TABLE_TAGS
+from sass121.isa.targets import TIMED_TAGS
 from tests.hazards.helpers import findings, parse
 
 FLOOR = {"hazard": "raw", "earlier": "FADD R0, R1, R1", "later": "FMUL R2, R0, R3", "cycles": 9}
 
 
-@pytest.mark.parametrize("tag", TABLE_TAGS)
+@pytest.mark.parametrize("tag", TIMED_TAGS)
 def test_every_mnemonic_has_a_unit(tag):
     members = get_model(tag).units.members
     covered = {name for name, choices in members.items() if not choices[-1][0]}
     assert set(get_codec(tag).table.entries) - covered == set()
 
 
-@pytest.mark.parametrize("tag", TABLE_TAGS)
+@pytest.mark.parametrize("tag", TIMED_TAGS)
 def test_every_figure_has_a_source_and_the_scheduler_is_never_below_the_checker(tag):
     model = get_model(tag)
     fixed = [name for name, unit in model.units.by_name.items() if unit.timing == "fixed"]

@@ -1,19 +1,35 @@
+import re
+
 import pytest
 
 import sass121
-from sass121.codec import extra_tables
+from sass121.codec import extra_tables, get_codec
 from sass121.isa.lint import lint_entries
-from sass121.isa.table import Table, TableFile, shipped_files, vocabulary
+from sass121.isa.table import TABLES_FOLDER, Table, TableFile, files_in, shipped_files, vocabulary
+from sass121.probe.differential import compare
 from sass121.probe.rendering import Recovered, render_entries
 from sass121.probe.synonyms import lint_ambiguity
 
 # What a light random scan of nvdisasm found: lower bounds.
-OPCODES_AND_MNEMONICS = {"sm_121": (535, 212), "sm_90": (677, 194)}
+OPCODES_AND_MNEMONICS = {
+    "sm_121": (535, 212),
+    "sm_90": (677, 194),
+    "sm_80": (579, 156),
+    "sm_86": (598, 160),
+    "sm_89": (598, 160),
+    "sm_100": (526, 213),
+    "sm_103": (529, 213),
+    "sm_110": (488, 200),
+}
 
 
-@pytest.fixture(scope="module", params=OPCODES_AND_MNEMONICS)
+# The slower tests leave out the other targets, which share most of their lines with these.
+TWO_TARGETS = pytest.mark.parametrize("table", ["sm_121", "sm_90"], indirect=True)
+
+
+@pytest.fixture(params=OPCODES_AND_MNEMONICS)
 def table(request):
-    return Table(request.param, shipped_files())
+    return get_codec(request.param).table
 
 
 def table_of(text):
@@ -28,11 +44,16 @@ def test_the_tables_are_whole_and_small(table):
     assert sum(len(file.text.encode()) for file in shipped_files()) < 1_000_000
 
 
-def test_the_tables_have_no_overlap_and_no_undeclared_ambiguity(table):
+def test_the_tables_have_no_overlap(table):
     assert lint_entries(table, shipped_files()) == []
+
+
+@TWO_TARGETS
+def test_the_tables_have_no_undeclared_ambiguity(table):
     assert lint_ambiguity(table) == []
 
 
+@TWO_TARGETS
 def test_what_is_written_reads_back(table):
     bits = table.constant_registers["UR"].bit_length()
     text = render_entries(Recovered(table.tag, bits, "13.5", table.forms()))
@@ -108,3 +129,40 @@ def test_extra_entries_hold_only_where_they_are_asked_for(cli, tmp_path):
     shipped = sass121.encode("LDS.U8 R0, [R1]")
     with extra_tables(path):  # its own `size` must not reach the shipped entries
         assert sass121.encode("LDS.U8 R0, [R1]") == shipped
+
+
+def test_people_can_read_the_shipped_tables():
+    for file in shipped_files():
+        assert max(map(len, file.text.split("\n"))) <= 200
+        assert not re.findall(r"(?m)^(?:enum|span|slot) \w*_\d+\s", file.text)
+    assert all("nvdisasm 13." in file.text for file in files_in(TABLES_FOLDER))
+
+
+def test_a_span_is_the_first_case_that_applies():
+    table, _ = table_of(
+        "span wide\n  72=1 -> 1 + {0,?,4}@73:2 + \\\n 2*u@75:2\n  73:2=0|2 -> 7\n"
+        "op A .X@72 .{B,?,C}@73:2\n  001  Rd(x{wide}), u@75:2"
+    )
+    span = table.forms()[0].operands[0].span
+    assert [span.count(bits << 72) for bits in (0b00001, 0b11101, 0b11100)] == [1, 11, 7]
+
+
+def test_tags_and_scopes_choose_lines():
+    file = TableFile(
+        "mine.isa",
+        "op A [sm_80,120]\n  001\n  002  [sm_80]\ntargets sm_75\ntargets sm_90\nop B\n  003\n"
+        "targets sm_80\nop C\n  004",
+    )
+    found = {tag: Table(tag, [file]).opcodes for tag in ("sm_121", "sm_80", "sm_75", "sm_90")}
+    assert found == {"sm_121": [1], "sm_80": [1, 2, 4], "sm_75": [3], "sm_90": [3]}
+
+
+def test_a_form_that_nvdisasm_does_not_print_is_marked(cli, tmp_path):
+    path = tmp_path / "mine.isa"
+    path.write_text("op FROB unconfirmed\n  001  Rd\n")
+    result = cli("encode", "--isa", path, "FROB R1")
+    assert result.exit_code == 0 and "nvdisasm does not confirm this form of FROB" in result.stderr
+    assert "not confirmed by nvdisasm" in cli("explain", "--isa", path, "FROB R1").stdout
+    with extra_tables(path):
+        comparison = compare(get_codec(), [int(result.stdout, 16)])
+    assert (comparison.unconfirmed, comparison.findings) == (1, [])

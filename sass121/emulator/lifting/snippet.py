@@ -12,6 +12,7 @@ from sass121.emulator.registers import Fault, Name, undefined
 from sass121.flow import graph_of_words
 from sass121.flow.registers import range_mask
 from sass121.fp.lanes import U32, Lanes, constant
+from sass121.isa.targets import get_target
 
 _WRITTEN = "written"  # a file of flags, one for each output
 
@@ -89,6 +90,7 @@ def lift(
 
     Control bits play no part: the caller checks the kernel that the words come from.
     """
+    get_target(arch).require_emulator()
     decode = get_codec(arch).decode
     code = [decode(word, address + WORD_BYTES * n) for n, word in enumerate(words)]
     return Snippet(code, inputs, outputs, places)

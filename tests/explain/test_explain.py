@@ -1,0 +1,71 @@
+import json
+import re
+
+import pytest
+
+from sass121.codec import get_codec
+from sass121.cubin import read_cubin
+from sass121.explain.formulas import formula
+from sass121.golden.probes import compile_probes
+from sass121.isa.glossary import glossary
+from sass121.isa.targets import TABLE_TAGS
+from sass121.toolkit.nvdisasm import widest_variant
+
+
+def report(cli, *arguments):
+    return json.loads(cli("explain", "--json", *arguments).stdout)
+
+
+def test_every_formula_gives_its_truth_table():
+    for table in range(256):
+        assert eval(formula(table), {"a": 0xF0, "b": 0xCC, "c": 0xAA}) & 0xFF == table
+    assert [formula(table) for table in (0xC0, 0x96, 0x0F)] == ["a & b", "a ^ b ^ c", "~a"]
+
+
+def test_a_truth_table_is_applied_to_the_operands(cli):
+    assert "here R2 & 0x7" in cli("explain", "LOP3.LUT R0, R2, 0x7, RZ, 0xc0, !PT").stdout
+    assert "here P1 | P2" in cli("explain", "PLOP3.LUT P0, PT, P1, P2, PT, 0xfc, 0x0").stdout
+
+
+def test_roles_timing_and_availability(cli):
+    qmma = report(cli, "QMMA.SF.16832.F32.E4M3.E4M3.E8 R8, R4, R2, R8, R0, R1, URZ")
+    roles = {operand["text"]: operand["role"] for operand in qmma["operands"]}
+    assert (roles["R0"], roles["R1"]) == ("scales of A", "scales of B")
+    assert qmma["targets"][-2:] == ["sm_120", "sm_121"] and "sm_90" not in qmma["targets"]
+    fadd, load = report(cli, "FADD"), report(cli, "LDG")
+    assert (fadd["latency"], fadd["needs_scoreboard"], fadd["emulated"]) == (4, False, True)
+    assert (load["latency"], load["needs_scoreboard"]) == (None, True)
+    assert not report(cli, "TEX")["emulated"]
+
+
+def test_a_target_with_no_models_borrows_none(cli):
+    fadd = report(cli, "FADD", "--arch", "sm_100")
+    assert (fadd["unit"], fadd["latency"], fadd["emulated"]) == (None, None, False)
+    assert "no timing model for sm_100" in cli("explain", "FADD", "--arch", "sm_100").stdout
+
+
+def test_listing_searching_and_values(cli):
+    assert {each["mnemonic"] for each in report(cli, "--list")} == set(get_codec().table.entries)
+    assert re.search(r"LDTM .*only on sm_100", cli("explain", "--search", "TCGEN05.ld").stdout)
+    assert "exists on sm_100" in cli("explain", "LDTM").stderr
+    assert cli("explain", "--search", "frobnicate").exit_code == 1
+    assert cli("explain").exit_code == 2
+    for field in ("78", ".RZ"):
+        (rounding,) = report(cli, "FADD R0, R1, R2", "--field", field)["values"]
+        assert rounding == {"bits": "78:2", "values": {"0": "", "1": "RM", "2": "RP", "3": "RZ"}}
+    assert "R0 to RZ" in cli("explain", "FADD R0, R1, R2", "--field", 16).stdout
+
+
+def test_every_mnemonic_has_a_sentence():
+    mnemonics = {name for tag in TABLE_TAGS for name in get_codec(tag).table.entries}
+    assert mnemonics == {name for name, entry in glossary().items() if entry.sentence}
+
+
+@pytest.mark.parametrize("tag", ["sm_121", "sm_100", "sm_90", "sm_80"])
+def test_the_ptx_gives_its_mnemonic(tag):
+    tagged = {name: entry.ptx for name, entry in glossary().items() if entry.ptx}
+    tagged = {name: ptx if ptx[0] == "[" else f"[sm_121] {ptx}" for name, ptx in tagged.items()}
+    own = {name: ptx for name, ptx in tagged.items() if ptx.startswith(f"[{tag}]")}
+    cubin = read_cubin(compile_probes("\n".join(own.values()), widest_variant(tag), "glossary"))
+    for number, name in enumerate(own, 1):
+        assert name in map(get_codec(tag).mnemonic_of, cubin.kernel(f"line{number}").words)

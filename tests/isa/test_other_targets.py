@@ -1,0 +1,41 @@
+"""The targets that have encodings alone."""
+
+import pytest
+
+import sass121
+from sass121.toolkit.compilers import compile_ptx
+
+KERNEL = """.version 9.0
+.target {}
+.address_size 64
+.entry k(.param .u64 p) {{
+.reg .b64 %a; .reg .f32 %f; .reg .pred %p;
+ld.param.u64 %a, [p];
+again: ld.volatile.global.f32 %f, [%a]; add.rn.f32 %f, %f, 1.5; st.global.f32 [%a], %f;
+setp.lt.f32 %p, %f, 9.0; @%p bra again; ret;
+}}"""
+
+
+@pytest.mark.parametrize("arch", ["sm_80", "sm_86", "sm_89", "sm_100a", "sm_103", "sm_110a"])
+def test_a_cubin_comes_back_and_takes_an_edit_with_a_warning(cli, arch):
+    cubin = compile_ptx(KERNEL.format(arch), arch)
+    listing = sass121.disassemble(cubin)
+    assert ".raw" not in listing and sass121.assemble(listing) == cubin
+    edited = cli("asm", "-", "-o", "-", stdin=listing.replace(" 1.5", " 2.5"))
+    assert edited.exit_code == 0 and "not checked" in edited.stderr
+    assert " 2.5" in sass121.disassemble(edited.stdout_bytes)
+
+
+@pytest.mark.parametrize(
+    ("command", "cause"),
+    [
+        (["check"], "no timing model for sm_100"),
+        (["schedule", "-o", "-"], "no timing model for sm_100"),
+        (["run", "--backend", "cpu", "0"], "no emulator for sm_100"),
+    ],
+)
+def test_nothing_is_borrowed_from_another_chip(cli, command, cause):
+    result = cli(
+        command[0], "-", *command[1:], stdin=compile_ptx(KERNEL.format("sm_100"), "sm_100")
+    )
+    assert result.exit_code == 1 and cause in result.stderr

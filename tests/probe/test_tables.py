@@ -1,0 +1,94 @@
+"""`probe tables` on a target that is not shipped, cut down to a few opcodes."""
+
+import pytest
+
+from sass121.errors import SassError
+from sass121.isa.table import Table, files_in, shipped_files, vocabulary
+from sass121.isa.targets import get_target
+from sass121.probe import record, tables
+from sass121.probe.adoption import adopt
+from sass121.probe.folder import write_tables
+from sass121.probe.oracle import Oracle, for_probing, together
+from sass121.probe.rendering import Recovered
+from sass121.toolkit.compilers import compile_ptx
+from sass121.toolkit.nvdisasm import disassemble_words
+
+UMOV, EXIT, NOP = 0x7882, 0x380 << 80 | 0x794D, 0x7918
+
+
+def test_a_new_target_resumes_and_then_assembles(cli, tmp_path, monkeypatch):
+    monkeypatch.setenv("XDG_CACHE_HOME", str(tmp_path / "cache"))
+    monkeypatch.setattr("sass121.probe.corpus.compile_all_probes", lambda arch: [])
+    monkeypatch.setattr(tables, "table_hints", lambda table: [])
+    monkeypatch.setattr(tables, "_offers", lambda donors, oracle: offers)
+    monkeypatch.setattr(tables, "_seeds", lambda *_: list(map(for_probing, (UMOV, EXIT, NOP))))
+    hopper = Table("sm_90", shipped_files())
+    offers = {
+        code & 0xFFF: [tuple(hopper.forms_of_opcode(code & 0xFFF))] for code in (UMOV, EXIT, NOP)
+    }
+    folder = tmp_path / "turing"
+    command = ("probe", "tables", folder, "--arch", "sm_75", "--jobs", 1)
+
+    def fail(*_):
+        raise SassError("interrupted")
+
+    with monkeypatch.context() as broken:
+        broken.setattr(tables, "_find_roles", fail)
+        assert cli(*command).exit_code == 1 and not list(folder.iterdir())
+    assert "resuming after 3 of 3 opcodes" in cli(*command).stderr
+
+    word = cli("encode", "--arch", "sm_75", "--isa", folder, "UMOV URZ, 0x5").stdout
+    assert disassemble_words([int(word, 16)], "sm_75") == ["UMOV URZ, 0x5"]
+    assert "parameters = [0x160, 0]" in (folder / "targets.toml").read_text()
+    assert "probe tables --arch sm_75" in cli("encode", "--arch", "sm_75", "NOP").stderr
+    cubin = compile_ptx(".version 9.0\n.target sm_75\n.entry k() { ret; }", "sm_75")
+    listing = cli("disasm", "--isa", folder, "-", stdin=cubin).stdout
+    assert "EXIT" in listing
+    assert cli("asm", "--isa", folder, "-", "-o", "-", stdin=listing).stdout_bytes == cubin
+
+
+def test_forms_are_adopted_only_where_they_hold():
+    blackwell = Table("sm_121", shipped_files())
+    # On sm_100 DMUL has reuse flags that it lacks on sm_121, and BREV is the same.
+    offers = [blackwell.forms_of_opcode(opcode) for opcode in (0x1C28, 0x301)]
+    experiments = [adopt([forms], [forms[0].fixed_bits]) for forms in offers]
+    assert Oracle("sm_100a").run(together(experiments)) == [None, offers[1]]
+
+
+def test_writing_one_target_or_family_keeps_the_rest(tmp_path):
+    def shipped(tag, *mnemonics):
+        table = Table(tag, shipped_files())
+        forms = [form for name in mnemonics for form in table.forms_named(name)]
+        return Recovered(tag, table.constant_registers["UR"].bit_length(), "13.5.76", forms)
+
+    def written(tag):
+        return set(Table(tag, [*files_in(tmp_path), vocabulary()]).forms())
+
+    write_tables(tmp_path, [shipped("sm_90", "S2R", "BREV", "HGMMA")])
+    write_tables(tmp_path, [shipped("sm_121", "S2R", "POPC")])
+    write_tables(tmp_path, [shipped("sm_121", "BREV")._replace(nvdisasm="14.0.1")], "integer")
+    assert written("sm_90") == set(shipped("sm_90", "S2R", "BREV", "HGMMA").forms)
+    assert written("sm_121") == set(shipped("sm_121", "S2R", "BREV").forms)
+    assert written("sm_100") == set()
+    text = (tmp_path / "integer.isa").read_text()
+    assert "targets sm_121 nvdisasm 14.0.1" in text and "  301   Rd, Rb\n" in text
+
+
+def test_a_file_that_was_not_generated_is_never_replaced(cli, tmp_path):
+    (tmp_path / "tensor.isa").write_text("op MINE\n  001\n")
+    result = cli("probe", "tables", tmp_path, "--arch", "sm_80")
+    assert result.exit_code == 1 and "would be replaced" in result.stderr
+
+
+@pytest.mark.parametrize("chip", ["sm_86", "sm_110"])
+def test_the_shipped_record_is_what_the_compiler_shows(chip):
+    target, table = get_target(chip), Table(chip, shipped_files())
+    bits = target.constant_registers["UR"].bit_length()
+    found = record.recover_record(Recovered(chip, bits, "", table.forms_named("LDCU")))
+    assert found["bank0"] == target.bank0 and found["elf"] == target.elf._asdict()
+
+
+def test_an_older_nvdisasm_does_not_judge_newer_tables(cli, monkeypatch):
+    monkeypatch.setattr("sass121.probe.differential.program_version", lambda name: "13.0.85")
+    result = cli("probe", "scan")
+    assert result.exit_code == 2 and "nvdisasm 13.5.76" in result.stderr
