@@ -13,7 +13,7 @@ from numpy.typing import ArrayLike, NDArray
 from sass121.chip import KernelTimeoutError
 from sass121.errors import SassError
 from sass121.isa.targets import has_run_on_silicon
-from sass121.numerics.accuracy import LISTED, Accuracy, Worst, assess
+from sass121.numerics.accuracy import Accuracy, assess
 from sass121.numerics.catalog import find_function, find_shipped
 from sass121.numerics.digest import DOMAIN, split
 from sass121.numerics.exact import BUDGET
@@ -30,6 +30,7 @@ from sass121.numerics.settling import settle
 from sass121.numerics.specification import Specification
 from sass121.numerics.summary import Summary, count_faults
 from sass121.numerics.tally import FEW, Tally
+from sass121.numerics.worst import list_worst
 
 
 def evaluate(
@@ -195,26 +196,12 @@ class _Job:
         )
         accuracy = report.accuracy
         if accuracy and not all(check.passed for check in accuracy.checks):
-            accuracy.listed = self._list_more(runner, accuracy)
+            accuracy.listed = list_worst(specification, accuracy, self._blocks, runner)
         ours = Run(runner.origin.device, report.digests, [runner], is_live=True)
         report.parity = self._check_parity(ours, other)
         if specification.monotonic:
             report.monotony = check_monotonic(specification, self._blocks, runner.evaluate)
         return report
-
-    def _list_more(self, runner: Runner, accuracy: Accuracy) -> list[Worst]:
-        """A block gives one worst input. Where few blocks fail, the worst is judged in parts."""
-        listed, specification = accuracy.listed, self._specification
-        if not 0 < len(listed) < LISTED:
-            return listed
-        block = next(block for block in self._blocks if listed[0].input in block)
-        size = -(-len(block) // (2 * LISTED))
-        parts = [block[start : start + size] for start in range(0, len(block), size)]
-        tallies = dict(zip(parts, runner.scan(parts), strict=True))
-        summaries = settle(specification, tallies, runner.evaluate, self._budget // 16)
-        closer = assess(specification, summaries, runner.evaluate)
-        more = closer.listed if closer and closer.metric == accuracy.metric else []
-        return sorted({*listed, *more}, key=lambda worst: (-worst.error, worst.input))[:LISTED]
 
     def search(self, runner: Runner, other: Run | Runner | None, search: Search) -> Report:
         assert not isinstance(other, Run)
