@@ -9,11 +9,12 @@ the register allocator, the scheduler or the emulator.
 import argparse
 import warnings
 from collections import Counter
+from itertools import count
 from random import Random
 
 import numpy as np
 
-from sass121 import SassWarning
+from sass121 import SassError, SassWarning
 from sass121.chip import run
 
 THREADS = 4
@@ -294,13 +295,21 @@ class Program:
 
 
 def compare(seed, backend="cpu"):
-    """Raises AssertionError at a difference. Gives the features that the program has."""
+    """Raises AssertionError at a difference. Gives the program's features; None if it is refused.
+
+    Only a computed pointer excuses a refusal: names live wherever it may point, and may not fit.
+    """
     program = Program(seed)
     data = np.random.default_rng(seed).integers(0, 1 << 32, (THREADS, 4), np.uint32)
     expected = [program.interpret(values) for values in data.tolist()]
     arch = ("sm_121", "sm_90")[seed % 2] if backend == "cpu" else None
     with warnings.catch_warnings(action="ignore", category=SassWarning):
-        run(program.source, data, block=THREADS, backend=backend, arch=arch)
+        try:
+            run(program.source, data, block=THREADS, backend=backend, arch=arch)
+        except SassError as refusal:
+            if "computed pointer" in program.features and "no register is free" in str(refusal):
+                return None
+            raise AssertionError(f"seed {seed} is refused") from refusal
     assert data.tolist() == expected, f"seed {seed}:\n{program.source}"
     return program.features
 
@@ -311,11 +320,15 @@ def main():
     parser.add_argument("--first", type=int, default=0, metavar="SEED")
     parser.add_argument("--backend", choices=["cpu", "gpu"], default="cpu")
     options = parser.parse_args()
-    features = Counter()
-    for done, seed in enumerate(range(options.first, options.first + options.count), 1):
-        features.update(compare(seed, options.backend))
-        if done % 500 == 0 or done == options.count:
-            print(f"{done} programs with no difference: {dict(features)}", flush=True)
+    features, done = Counter(), 0
+    for seed in count(options.first):
+        found = compare(seed, options.backend)
+        features.update(["refused"] if found is None else found)
+        done += found is not None
+        if found is not None and (done % 500 == 0 or done == options.count):
+            print(f"{done} programs to seed {seed}, no difference: {dict(features)}", flush=True)
+        if done >= options.count:
+            break
 
 
 if __name__ == "__main__":

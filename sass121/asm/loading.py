@@ -4,7 +4,7 @@ from collections.abc import Sequence
 from typing import TYPE_CHECKING, Any, NamedTuple
 
 from sass121.cubin import Image, is_binary, load, read_cubin
-from sass121.cubin.inputs import choose
+from sass121.cubin.inputs import choose, format_of
 from sass121.errors import SassError, warn
 from sass121.files import decode_text
 
@@ -42,6 +42,8 @@ def assemble_input(data: bytes | str, name: str, arch: str | None, **options: An
     from sass121.asm.program import build
 
     if isinstance(data, bytes) and is_binary(data):
+        if format_of(data) == "unknown":
+            raise SassError(f"{name} is not source text: it holds NUL or other control characters")
         raise SassError(f"{name} is not source text; `sass121 disasm` lists machine code")
     source = decode_text(data) if isinstance(data, bytes) else data
     program = build(source, arch, name=name, **options)
