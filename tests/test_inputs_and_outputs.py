@@ -8,6 +8,7 @@ import numpy as np
 import pytest
 
 import sass121
+from sass121.cubin import is_binary
 from sass121.files import decode_text
 
 WORD = 0x000FCA00000000007F80000000077421  # FADD R7, R0, +INF
@@ -78,6 +79,13 @@ def test_decode_takes_halves_as_arguments_and_beside_their_text(cli):
 def test_a_word_with_a_part_or_a_digit_lost_is_refused(cli, text):
     result = cli("decode", text)
     assert result.exit_code == 1 and "hex digits" in result.stderr
+
+
+@pytest.mark.parametrize(
+    "start", [".const a = (1)\n" * 400, "/* " * 2000 + "*/\n"], ids=["constants", "comment"]
+)
+def test_a_source_is_not_taken_for_words(start):
+    assert not is_binary(f"{start}EXIT".encode())
 
 
 @pytest.mark.parametrize("encoding", ["utf-8", "utf-16-le", "utf-16-be", "utf-32-le", "utf-32-be"])

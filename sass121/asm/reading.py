@@ -1,7 +1,8 @@
 """Text to the drafts of its functions, whether it is a source, a listing or a paste."""
 
 import re
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
+from itertools import chain
 from typing import NamedTuple
 
 from sass121.asm.draft import Draft
@@ -60,7 +61,7 @@ def read_functions(
         else:
             expansion.run(body)
         drafts = expansion.finish()
-        _warn_of_unused(defines, expansion.spelled, first, report)
+        _warn_of_unused(defines, chain(expansion.spelled, (x.text for x in lines)), first, report)
         if needs_cubin:
             assumed = with_variant(assumed, drafts, report, choice.is_fixed)
         data = bytes(expansion.functions.data)
@@ -106,7 +107,7 @@ def _listing_format(first: Line) -> str | None:
     return form.text.lower() if form else "cubin"
 
 
-def _warn_of_unused(defines: Defines, texts: set[str], first: Line, report: Report) -> None:
+def _warn_of_unused(defines: Defines, texts: Iterable[str], first: Line, report: Report) -> None:
     """A misspelt `-D` would otherwise leave the source's default in force, unnoticed."""
     if defines:
         words = set(re.findall(r"\w+", "\n".join([*texts, *map(str, defines.values())])))

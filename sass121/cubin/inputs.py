@@ -119,10 +119,14 @@ def _image(name: str, data: bytes) -> Image:
 
 def _lists_words(start: str, is_cut: bool) -> bool:
     """Whether the start of a text holds words in parts, as an array or cuobjdump's comments do."""
+    if "target:" in start:  # a golden file, whose words may be for another target
+        return False
+    whole = start.rpartition(" ")[0] if is_cut else start
     try:
-        return holds_only_words(split_lines(start.rpartition(" ")[0] if is_cut else start, ""))
-    except SourceError:  # the cut fell inside a comment
-        return _lists_words(start.rpartition("/*")[0], is_cut)
+        # The last line closes any comment that the cut has left open.
+        return holds_only_words(split_lines(f"{whole}\n//*/", "")[:-1])
+    except SourceError:
+        return False
 
 
 def _read_hex(data: bytes) -> bytes:

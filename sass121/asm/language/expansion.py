@@ -343,9 +343,11 @@ class Expansion:
         if count and not self._scope.local_depth:
             self._foresee(count * least_expansion(self._scope, body, {}))
         for left in reversed(range(count)):
-            before = self._produced
+            before, errors = self._produced, len(self._report.errors)
             self._run_local(body, {}, is_foreseen=True)
             self._foresee(left * (self._produced - before))  # every turn is the same
+            if len(self._report.errors) > errors:
+                break
 
     def _for(self, command: Command, body: Body) -> None:
         values = self._evaluator.items(command.values)
