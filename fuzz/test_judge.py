@@ -69,7 +69,13 @@ LIMITS = {
 }
 X = 0
 CANCELLING = [
+    lambda u: ("-", ("*", "2", ("exp", u)), "2"),
+    lambda u: ("log2", ("+", "1", ("exp", u))),
+    lambda u: ("+", ("*", u, ("tanh", u)), u),
+    lambda u: ("-", ("cos", u), "1"),
     lambda u: ("-", ("exp", u), "1"),
+    lambda u: ("-", ("cosh", u), "1"),
+    *(lambda u, f=f: ("-", "1", (f, u)) for f in ("exp", "tanh", "erf", "sigmoid", "normcdf")),
     lambda u: ("log", ("+", "1", u)),
     lambda u: ("log", ("+", "1", ("exp", u))),
     lambda u: ("-", "1", ("cos", u)),

@@ -10,7 +10,7 @@ from typing import Any
 from lark import Lark, Transformer, UnexpectedInput, v_args
 
 from sass121.errors import SassError
-from sass121.numerics.references.named import BASIC, DEFINITIONS, OPERATIONS
+from sass121.numerics.references.named import BASIC, DEFINITIONS, IDENTITIES, OPERATIONS
 
 _LONGEST = 1000  # characters
 _DEEPEST = 250  # operations within one another, which keeps every walk within Python's stack
@@ -119,6 +119,22 @@ def call(name: str, operands: Sequence[Node]) -> Node:
     return node(name, *operands)
 
 
+def _stable(part: Node) -> Node:
+    """The same function without its cancellation or overflow, if it is a well-known one."""
+    one, (first, *others) = node("number", number=1), part.operands
+    if part.operation == "log" and first.operation == "add" and one in first.operands:
+        term = first.operands[first.operands[0] is one]
+        return node("add", _stable(node("log1p", term)), node("number"))  # log(1 + -0) is +0
+    if part.operation == "log1p" and first.operation == "exp":
+        return call("softplus", first.operands)
+    if others and one in part.operands:
+        term = part.operands[first is one]
+        forms = {"add": "1 + {}", "subtract": "1 - {}" if first is one else "{} - 1"}
+        if formula := IDENTITIES.get(forms.get(part.operation, "").format(term.operation)):
+            return instance(formula, term.operands)
+    return part
+
+
 def _whole(part: Node) -> int | None:
     if part.operation == "negate" and (size := _whole(part.operands[0])):
         return -size
@@ -176,9 +192,18 @@ class _Builder(Transformer[Any, Node]):
         super().__init__()
         self._is_internal = is_internal
 
-    add, subtract, negate = _arithmetic("add"), _arithmetic("subtract"), _arithmetic("negate")
+    negate = _arithmetic("negate")
     multiply, divide = _arithmetic("multiply"), _arithmetic("divide")
     and_, or_, not_ = _logic("and"), _logic("or"), _logic("not")
+
+    def add(self, a: Node, b: Node) -> Node:
+        return self._mended(node("add", _value(a), _value(b)))
+
+    def subtract(self, a: Node, b: Node) -> Node:
+        return self._mended(node("subtract", _value(a), _value(b)))
+
+    def _mended(self, part: Node) -> Node:
+        return part if self._is_internal else _stable(part)
 
     def if_first(self, condition: Node, chosen: Node, otherwise: Node) -> Node:
         return node("where", _condition(condition), _value(chosen), _value(otherwise))
@@ -225,7 +250,7 @@ class _Builder(Transformer[Any, Node]):
             raise SassError(f"{token} must have {count} operand(s), not {len(operands)}")
         if name == "where":
             return node(name, _condition(operands[0]), *map(_value, operands[1:]))
-        return call(name, list(map(_value, operands)))
+        return self._mended(call(name, list(map(_value, operands))))
 
 
 def _unknown(kind: str, name: str) -> SassError:

@@ -168,6 +168,20 @@ DEFINITIONS = {
     "fma": "x * x2 + x3",
 }
 
+# Common forms that cancel, as formulas that do not: those sweep as fast as any other.
+IDENTITIES = {
+    "exp - 1": "expm1(x) + 0",
+    "1 - exp": "0 - expm1(x)",
+    "1 + tanh": "2 * sigmoid(2 * x)",
+    "1 - tanh": "2 * sigmoid(-2 * x)",
+    "1 + erf": "erfc(-x)",
+    "1 - erf": "erfc(x)",
+    "1 - sigmoid": "sigmoid(-x)",
+    "1 - normcdf": "normcdf(-x)",
+    "1 - cos": "2 * sin(x / 2) ** 2",
+    "cosh - 1": "2 * sinh(x / 2) ** 2",
+}
+
 # Arbitrary precision has these functions itself. Float64 intervals take them apart.
 _SHIFTED = f"_stirling(abs(x) + {gamma.SHIFT} if abs(x) < {gamma.SHIFT} else abs(x))"
 _DIVISOR = f"(_rising(abs(x)) if abs(x) < {gamma.SHIFT} else 1)"
