@@ -26,12 +26,14 @@ SHAPES = {
     ".cluster": ("blocks", MAX_CLUSTER_BLOCKS),
 }
 DIRECTIVES = (".param", ".registers", ".shared", ".local", ".barriers", *SHAPES, ".fixed")
+_ADDRESSED_SHARED_BYTES = 1 << 24  # the limit for a target whose record states none
 
 
 def resource_limits(target: Target) -> dict[str, range]:
+    shared = block_shared_bytes(target) if target.known_multiprocessor else _ADDRESSED_SHARED_BYTES
     return {
         ".registers": range(1, MAX_REGISTERS + 1),
-        ".shared": range(block_shared_bytes(target) + 1),
+        ".shared": range(shared + 1),
         ".local": range(MAX_LOCAL_BYTES + 1),
         ".barriers": range(MAX_BARRIERS + 1),
     }

@@ -31,7 +31,7 @@ class Declared(NamedTuple):
         return self.type == "ptr"
 
     def parameter(self, target: Target) -> Parameter:
-        default = target.elf.pointer_space if self.is_pointer else 0
+        default = target.pointer_space if self.is_pointer else 0
         space = default if self.space is None else self.space
         return Parameter(self.offset, self.size, space, self.pointee_align)
 
@@ -81,7 +81,7 @@ def describe(parameters: Sequence[Parameter], target: Target) -> Iterator[str]:
         options = {
             "size": None if is_scalar else size,
             "offset": None if offset == align_up(end, size if is_scalar else 1) else hex(offset),
-            "space": None if space == (target.elf.pointer_space if is_pointer else 0) else space,
+            "space": None if space == (target.pointer_space if is_pointer else 0) else space,
             "pointee_align": pointee_align or None,
         }
         given = "".join(f" {key}={value}" for key, value in options.items() if value is not None)

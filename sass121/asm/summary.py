@@ -49,7 +49,7 @@ def summarise(
         "instruction_mix": _mix(function, target),
         "occupancy": None,
     }
-    if function.is_kernel and function.registers is not None:
+    if function.is_kernel and function.registers is not None and target.known_multiprocessor:
         summary["occupancy"] = occupancy(function, target, threads, dynamic_shared)._asdict()
     if with_code:
         summary["code"] = function.code.hex()

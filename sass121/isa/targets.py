@@ -83,6 +83,11 @@ class Target:
         """0 on a target with no record, for which no cubin can be written."""
         return self.bank0["parameters"].offset if self.bank0 else 0
 
+    @property
+    def pointer_space(self) -> int:
+        """A listing states every other value, so any default serves a target with no record."""
+        return self.known_elf.pointer_space if self.known_elf else 0
+
     def require_emulator(self) -> None:
         if not self.is_emulated:
             raise SassError(f"there is no emulator for {self.name}: its code cannot run on the CPU")

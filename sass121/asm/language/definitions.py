@@ -17,17 +17,21 @@ PRELUDE_NAME = "<prelude>"
 Defines = Mapping[str, str | int | float]  # a string is an expression, as after `.const NAME =`
 
 _NAME = re.compile(r"[A-Za-z_][A-Za-z0-9_]*")
+# Each is defined where the target's record has this entry of bank 0.
+_OFFSETS = {
+    "block_size_offset": "block_size",
+    "grid_size_offset": "grid_size",
+    "descriptor_offset": "global_descriptor",
+    "stack_pointer_offset": "stack_pointer",
+}
 
 
 def target_scope(target: Target) -> Scope:
     scope = Scope()
     scope.names.update(
+        {name: target.bank0[e].offset for name, e in _OFFSETS.items() if e in target.bank0},
         sm=target.number,
         arch=target.name,
-        block_size_offset=target.bank0["block_size"].offset,
-        grid_size_offset=target.bank0["grid_size"].offset,
-        descriptor_offset=target.bank0["global_descriptor"].offset,
-        stack_pointer_offset=target.bank0["stack_pointer"].offset,
         target_has_ldcu=int("ldcu" in target.features),
         target_has_reconvergent=int("reconvergent" in target.features),
     )
