@@ -5,7 +5,7 @@ from dataclasses import replace
 
 from sass121.cubin import elf
 from sass121.cubin.elf import Elf, Section, printable
-from sass121.cubin.function import RESERVED_SHARED_BYTES, Function
+from sass121.cubin.function import Function
 from sass121.cubin.layout import WRITE, align_up
 from sass121.cubin.reader import EXECUTABLE_FILE, Index, Parts
 from sass121.cubin.writer import SHARED_ALIGN, shared_section
@@ -79,7 +79,7 @@ def set_shared_size(index: Index, parts: Parts, size: int) -> None:
     if parts.shared is None:
         parts.shared = _add_shared_section(file, index.name(parts), parts.section)
     section = file.sections[parts.shared]
-    section.size = RESERVED_SHARED_BYTES + size
+    section.size = index.shared_prefix + size
     growth = align_up(section.size, SHARED_ALIGN) - align_up(old_size, SHARED_ALIGN)
     for number, segment in reversed(list(enumerate(file.segments))):
         if segment.flags & WRITE and 0 <= section.offset - segment.offset <= segment.size:

@@ -18,7 +18,6 @@ from sass121.cubin.attributes import (
 )
 from sass121.cubin.elf import Elf, Section, Symbol, corrupt, printable
 from sass121.cubin.function import (
-    RESERVED_SHARED_BYTES,
     CodeSymbol,
     Function,
     Parameter,
@@ -182,11 +181,16 @@ class Index:
     def _section_symbols(self) -> dict[int, int]:
         return {s.section: n for n, s in enumerate(self.symbols) if s.kind == elf.SECTION_SYMBOL}
 
+    @cached_property
+    def shared_prefix(self) -> int:
+        facts = target_of(self.file).known_elf
+        return facts.shared_prefix if facts else 0
+
     def reserved_shared(self, parts: Parts) -> int:
         """How much of a shared section is the system's. Linking adds it."""
         size = 0 if parts.shared is None else self.file.sections[parts.shared].size
         is_linked = self.file.header.type == EXECUTABLE_FILE
-        return RESERVED_SHARED_BYTES if is_linked and size >= RESERVED_SHARED_BYTES else 0
+        return self.shared_prefix if is_linked and size >= self.shared_prefix else 0
 
     def function(self, parts: Parts, target: Target) -> Function:
         sections = self.file.sections

@@ -120,7 +120,7 @@ class _Writer:
         for kernel, code in zip(self.kernels, codes, strict=True):
             if kernel.shared_size or self.of_code[kernel.name].uses_shared:
                 added.append(self._add(shared_section(kernel.name, code)))
-                self.sections[-1].size = RESERVED_SHARED_BYTES + kernel.shared_size
+                self.sections[-1].size = self.target.elf.shared_prefix + kernel.shared_size
         if len(added) > 1 and self.target.elf.has_reserved_cap:
             cap = Symbol(".nv.reservedSmem.cap", _WEAK_OBJECT, value=RESERVED_SHARED_BYTES, size=4)
             self.symbols.append(cap)
@@ -131,7 +131,8 @@ class _Writer:
         self.symbols.append(
             Symbol(kernel.name, _GLOBAL_FUNCTION, elf.ENTRY_POINT, code, size=len(kernel.code))
         )
-        self.sections[code].info = symbol
+        registers = (kernel.registers or 0) * self.target.elf.has_registers_in_section
+        self.sections[code].info = registers << 24 | symbol
         self.sections[info].info = code
         # The banks' symbols follow the kernels', in the same order.
         own = own_attributes(kernel, bank_symbol=symbol + len(self.kernels))

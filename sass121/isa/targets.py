@@ -40,6 +40,8 @@ class ElfFacts(NamedTuple):
     has_vrc_count: bool  # EIATTR_VRC_CTA_INIT_COUNT
     software_workarounds: int  # EIATTR_SW_WAR
     fast_finalize: int  # EICOMPAT_ATTR_CAN_FASTPATH_FINALIZE
+    shared_prefix: int = 0x400  # the system's bytes that a kernel's shared section counts in
+    has_registers_in_section: bool = False  # their count, in the top byte of its code's `sh_info`
 
 
 class BankEntry(NamedTuple):

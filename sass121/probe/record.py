@@ -23,6 +23,7 @@ _KERNEL = """.version 9.0 .target {} .address_size 64
 _POINTER_KERNEL = """extern "C" __global__ void probe(int *data) {
   volatile __shared__ int cell; cell = *data;
 }"""
+_CELL_BYTES = 4
 # A value in bank 0: its size, and PTX that reads nothing else there.
 _BANK_PROBES = {
     "block_size": (12, "mov.u32 %r, %ntid.x"),
@@ -136,4 +137,6 @@ def _elf_facts(arch: str) -> ElfFacts:
         has_vrc_count=Info.VRC_CTA_INIT_COUNT in own,
         software_workarounds=workarounds.words[0] if workarounds else 0,
         fast_finalize=finalize.words[0] if finalize else 0,
+        shared_prefix=sections[".nv.shared.probe"].size - _CELL_BYTES,
+        has_registers_in_section=sections[".text.probe"].info >> 24 > 0,
     )

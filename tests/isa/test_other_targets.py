@@ -3,6 +3,9 @@
 import pytest
 
 import sass121
+from sass121.cubin import read_cubin
+from sass121.cubin.writer import write_cubin
+from sass121.isa.targets import get_target
 from sass121.toolkit.compilers import compile_ptx
 
 KERNEL = """.version 9.0
@@ -39,3 +42,16 @@ def test_nothing_is_borrowed_from_another_chip(cli, command, cause):
         command[0], "-", *command[1:], stdin=compile_ptx(KERNEL.format("sm_100"), "sm_100")
     )
     assert result.exit_code == 1 and cause in result.stderr
+
+
+@pytest.mark.parametrize("arch", ["sm_80", "sm_100"])
+def test_shared_memory_and_registers_are_stated_as_ptxas_states_them(arch):
+    body = ".shared .b32 s[512]; st.volatile.shared.u32 [s], 1; ret;"
+    compiled = compile_ptx(f".version 9.0\n.target {arch}\n.entry k() {{ {body} }}", arch)
+    (kernel,) = read_cubin(compiled).functions
+    assert kernel.shared_size == 2048
+    ours, theirs = (
+        {s.name: (s.size, s.info >> 24) for s in read_cubin(data).elf.sections}
+        for data in (write_cubin([kernel], get_target(arch)), compiled)
+    )
+    assert all(ours[name] == theirs[name] for name in (".text.k", ".nv.shared.k"))
