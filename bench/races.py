@@ -23,7 +23,6 @@ def racecheck(cubin: Path, names: list[str]) -> set[str]:
     tool = ["compute-sanitizer", "--tool", "racecheck", "--print-limit", "0"]
     command = [*tool, sys.executable, "-u", "-m", "bench.races", "--launch", str(cubin), *names]
     log = subprocess.run(command, capture_output=True, text=True, timeout=80).stdout
-    print(log, file=sys.stderr)
     if "RACECHECK SUMMARY" not in log or f"launched {names[-1]}\n" not in log:
         raise SystemExit(f"racecheck did not run to the end:\n{log[-2000:]}")
     places = set(re.findall(r"access at (?:[^\n]* in )?(\w+)", log))
@@ -57,8 +56,9 @@ def compare(arch: str) -> None:
     print(f"{len(names) - len(mutated)} kernels, of which we report: {sorted(ours - mutated)}")
     print(f"{len(mutated)} mutants, of which we do not report: {sorted(mutated - ours)}")
     for judge in ("racecheck", "changed_on_chip"):
-        theirs = set(recorded[judge])
-        print(f"{judge}: {len(theirs)}, of which we miss: {sorted(theirs - ours)}")
+        theirs = set(recorded[judge]) & mutated
+        print(f"{judge}: {len(theirs)} mutants, of which we miss: {sorted(theirs - ours)}")
+        print(f"{judge}, on the unchanged kernels: {sorted(set(recorded[judge]) - mutated)}")
 
 
 def main() -> None:

@@ -11,7 +11,7 @@ def encode_tensor_map(device: Device, tiling: Tiling) -> bytes:
     cuda = bindings()
     made = device.call(
         "cuTensorMapEncodeTiled",
-        cuda.CUtensorMapDataType[f"CU_TENSOR_MAP_DATA_TYPE_{tiling.element.driver_name}"],
+        getattr(cuda.CUtensorMapDataType, f"CU_TENSOR_MAP_DATA_TYPE_{tiling.element.driver_name}"),
         len(tiling.shape),
         tiling.address,
         [cuda.cuuint64_t(size) for size in tiling.shape],

@@ -20,22 +20,22 @@ class Layout(NamedTuple):
     sources: Array  # the global addresses of those that are
 
 
-def box_layout(
-    tiling: Tiling, corner: Sequence[int], start: int, lane: int, is_store: bool = False
-) -> Layout:
-    element = tiling.element.size
-    if corner[0] * element % UNIT:
-        raise Fault(f"misaligned: the box starts {corner[0] * element} bytes into a row", lane)
-    size = element if tiling.shape[0] * element % UNIT else UNIT
-    row = tiling.box[0] * element
-    offsets = corner[0] * element + np.arange(0, row, size)
-    is_inside = (offsets >= 0) & (offsets < tiling.shape[0] * element)
+def box_layout(tiling: Tiling, corner: Sequence[int], start: int, lane: int) -> Layout:
+    element = tiling.element
+    first, end = (element.global_bytes(count) for count in (corner[0], tiling.shape[0]))
+    if element.shared_bytes(8 * corner[0]) % (8 * UNIT) or first % UNIT:
+        raise Fault(f"misaligned: the box starts {first} bytes into a row", lane)
+    size = 4 if element.is_padded else element.size if end % UNIT else UNIT
+    offsets = np.arange(0, element.global_bytes(tiling.box[0]), size)
+    filled = element.global_bytes(UNIT) if element.is_padded else UNIT  # of each unit
+    within, offsets = offsets // filled * UNIT + offsets % filled, first + offsets
+    is_inside = (offsets >= 0) & (offsets < end)
     for axis, stride in enumerate(tiling.strides, 1):
         indices = corner[axis] + np.arange(tiling.counts[axis])[:, None] * tiling.steps[axis]
         offsets = (indices * stride + offsets).ravel()
         is_inside = ((indices >= 0) & (indices < tiling.shape[axis]) & is_inside).ravel()
-    rows, within = np.divmod(np.arange(len(offsets)) * size, row)
-    shared = start + rows * (tiling.swizzle or row) + within
+    pitch = tiling.swizzle or element.shared_bytes(tiling.box[0])
+    shared = (start + np.arange(len(offsets) // len(within))[:, None] * pitch + within).ravel()
     shared ^= (shared >> _SWIZZLE_ROW_SHIFT) % (tiling.swizzle // UNIT or 1) * UNIT
     return Layout(size, shared, is_inside, offsets[is_inside].astype(np.uint64) + tiling.address)
 

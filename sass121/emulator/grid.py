@@ -82,7 +82,7 @@ class Grid:
             "grid_id": 1,
             "graph": 0,
             "multiprocessor_count": MULTIPROCESSORS,
-            "aggregate_shared_size": self.allocated_shared,
+            "aggregate_shared_size": len(self.shared_addresses),
         }
         launch = bank0.Launch(
             self.geometry.grid, self.geometry.block, self.dynamic_shared, given | more

@@ -8,9 +8,9 @@ from collections.abc import Callable
 from sass121.emulator.operation import unmodelled
 
 _CONVERSION = re.compile(
-    rb"%([-+ #0]*)(\*|\d{0,4})(?:\.(\*|\d{0,4}))?(hh|h|ll|l|z|j|t|)(.?)", re.DOTALL
+    rb"%([-+ #0]*)(\*|\d{0,4})(?:\.(\*|\d{0,4}))?(h|ll|l|z|j|t|)(.?)", re.DOTALL
 )
-_INTEGER_BITS = {b"hh": 8, b"h": 16, b"": 32}
+_INTEGER_BITS = {b"h": 16, b"": 32}
 _WIDEST = 9999
 
 

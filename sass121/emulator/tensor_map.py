@@ -24,6 +24,7 @@ UNIT = 16  # the bytes that copies align to, and that a swizzle moves together
 _LAYOUT = struct.Struct("<QI4II5I3s5BII")
 _FP4 = "float4_e2m1fn"
 _MAX_RANK, _MAX_BOX, _MAX_STEP = 5, 256, 8
+_PADDED_ROW = 128
 _TYPE_SHIFT, _SWIZZLE_SHIFT = 7, 13
 _INTERLEAVED, _FILLS_NAN, _ROUNDS, _WIDE_SWIZZLE = 3 << 11, 1 << 15, 1 << 16, 3 << 19 | 1 << 22
 
@@ -32,6 +33,14 @@ class Element(NamedTuple):
     code: int  # in a map
     size: int
     driver_name: str
+    packed_bits: int = 0  # of a value, where values lie packed in bytes
+    is_padded: bool = False  # in shared memory, each 16 such values have 16 bytes
+
+    def global_bytes(self, count: int) -> int:
+        return count * (self.packed_bits or 8 * self.size) // 8
+
+    def shared_bytes(self, count: int) -> int:
+        return count if self.is_padded else self.global_bytes(count)
 
     @property
     def is_float(self) -> bool:
@@ -52,6 +61,9 @@ ELEMENTS = {
     "bf16": Element(10, 2, "BFLOAT16"),
     "tf32": Element(7 | _ROUNDS >> _TYPE_SHIFT, 4, "TFLOAT32"),
     "tf32.ftz": Element(8 | _ROUNDS >> _TYPE_SHIFT, 4, "TFLOAT32_FTZ"),
+    "u4": Element(11, 1, "16U4_ALIGN8B", 4),
+    "u4.padded": Element(12, 1, "16U4_ALIGN16B", 4, is_padded=True),
+    "u6.padded": Element(13, 1, "16U6_ALIGN16B", 6, is_padded=True),
 }
 _BY_DTYPE = {"int32": "s32", "int64": "s64", "bfloat16": "bf16"} | {
     f"float{bits}": f"f{bits}" for bits in (16, 32, 64)
@@ -83,7 +95,9 @@ class Tiling:
 
     def problem(self) -> str | None:
         """The first of the driver's rules that it breaks."""
-        rank, row = len(self.shape), self.box[0] * self.element.size
+        element = self.element
+        rank, row = len(self.shape), element.shared_bytes(self.box[0])
+        whole = _PADDED_ROW if element.is_padded else 2 if element.packed_bits else 1
         for holds, rule in (
             (1 <= rank <= _MAX_RANK, f"the tensor must have 1 to {_MAX_RANK} axes"),
             (len(self.box) == len(self.steps) == rank, "the box and steps need a size an axis"),
@@ -95,7 +109,9 @@ class Tiling:
             (row % UNIT == 0, f"the box's rows have {row} bytes, which is no multiple of 16"),
             (self.swizzle in SWIZZLES, "the swizzle must be 0, 32, 64 or 128 bytes"),
             (row <= (self.swizzle or row), f"the box's rows of {row} bytes exceed the swizzle"),
-            (self.element.is_float or not self.fills_nan, "only floats can be filled with NaN"),
+            (self.shape[0] % whole == 0, f"rows must hold a multiple of {whole} values"),
+            (not element.is_padded or row == _PADDED_ROW, "the box's rows must hold 128 values"),
+            (element.is_float or not self.fills_nan, "only floats can be filled with NaN"),
         ):
             if not holds:
                 return rule
@@ -117,7 +133,7 @@ class Tiling:
             sum(step - 1 << 3 * axis for axis, step in enumerate(self.steps)).to_bytes(3, "little"),
             *padded([size - 1 for size in self.box], _MAX_RANK),
             0,
-            math.prod(self.counts) * self.element.size,
+            self.element.global_bytes(math.prod(self.counts)),
         ).ljust(MAP_BYTES, b"\0")
 
     @classmethod
@@ -130,7 +146,7 @@ class Tiling:
         code = (flags & (0xF << _TYPE_SHIFT | _ROUNDS)) >> _TYPE_SHIFT
         types = [name for name, element in ELEMENTS.items() if element.code == code]
         if flags & 0xF or flags & (_INTERLEAVED | _WIDE_SWIZZLE) or not types:
-            raise unmodelled("a tensor map that is im2col, interleaved, packed or corrupt")
+            raise unmodelled("a tensor map that is im2col, interleaved or corrupt")
         return cls(
             address,
             types[0],
@@ -148,7 +164,8 @@ class TensorMap:
     """A kernel's `CUtensorMap` parameter, for boxes of an array. Axes are in NumPy's order.
 
     `shape` is the part of the array that is in bounds, for rows with padding. `steps` takes every
-    n-th element. `type` is for `tf32`, `tf32.ftz` and `f32.ftz`; otherwise the array gives it.
+    n-th element. `type` is for `tf32`, `tf32.ftz`, `f32.ftz`, and for `u4`, `u4.padded` and
+    `u6.padded`, which lie packed in an array of bytes. Otherwise the array gives it.
     """
 
     array: Array
@@ -164,7 +181,7 @@ class TensorMap:
 
     def on_copy(self, copy: Array) -> "TensorMap":
         """The same map of the array that a kernel gets, in which FP4 has two values to a byte."""
-        if self.array.dtype.name != _FP4:
+        if self.array.dtype.name != _FP4 or self.type in ("u4", "u4.padded"):
             return replace(self, array=copy)
         shape = self.array.shape if self.shape is None else self.shape
         has_step = self.steps is not None and any(step != 1 for step in self.steps[-1:])
@@ -186,9 +203,11 @@ class TensorMap:
         type = self.type or _BY_DTYPE.get(array.dtype.name, f"u{8 * array.itemsize}")
         if type not in ELEMENTS or ELEMENTS[type].size != array.itemsize:
             raise SassError(f"a tensor map cannot hold {array.dtype} as {type}")
-        shape = array.shape if self.shape is None else self.shape
-        if len(shape) != array.ndim or any(np.greater(shape, array.shape)):
-            raise SassError(f"a tensor of shape {shape} does not fit an array of {array.shape}")
+        bits = ELEMENTS[type].packed_bits or 8
+        whole = (*array.shape[:-1], array.shape[-1] * 8 // bits)
+        shape = whole if self.shape is None else self.shape
+        if len(shape) != array.ndim or any(np.greater(shape, whole)):
+            raise SassError(f"a tensor of shape {shape} does not fit an array of {whole}")
         strides = np.cumprod(array.shape[:0:-1], dtype=int) * array.itemsize
         steps = [1] * len(self.box) if self.steps is None else self.steps
         shape, box, steps = (tuple(map(int, sizes))[::-1] for sizes in (shape, self.box, steps))

@@ -186,7 +186,7 @@ def _launch_on_gpu(launch: _Launch, index: int, route: Route | None) -> tuple[li
     module = load_assembled(device, launch.cubin, route)
     kernel = module.kernel(launch.kernel)
     for axis, size in zip(("WIDTH", "HEIGHT", "DEPTH"), launch.cluster or (), strict=False):
-        key = bindings().CUfunction_attribute[f"CU_FUNC_ATTRIBUTE_REQUIRED_CLUSTER_{axis}"]
+        key = getattr(bindings().CUfunction_attribute, f"CU_FUNC_ATTRIBUTE_REQUIRED_CLUSTER_{axis}")
         device.call("cuFuncSetAttribute", kernel.handle, key, size)
     arrays = {id(array): array for array in arrays_in(launch.arguments)}
     buffers = {key: device.upload(array) for key, array in arrays.items()}

@@ -19,7 +19,7 @@ PLAIN = [
     *("mbarrier_states", "mbarrier_tokens", "copies_that_arrive", "ring", "bulk_reductions"),
     *(f"atomic_{type}" for type in ("f32x4", "f32x2", "f16x8", "f16x4", "bf16x8", "bf16x4")),
     *("atomic_128_bits", "elections", "register_budgets", "places_without_clusters"),
-    *("neighbours", "remote_arrivals", "multicast"),
+    *("neighbours", "remote_arrivals", "multicast", "work_stealing"),
 ]
 # The array's type and shape, the box and its corner, and the map's options.
 BOXES = {
@@ -84,7 +84,8 @@ def tensor(kernel, dtype, shape, box, corner, options, offset=0, operation=None)
     """Every eighth word is cut down to subnormals."""
     words = WORDS & np.where(np.arange(len(WORDS)) % 8, 0xFFFFFFFF, 0x807F807F).astype(np.uint32)
     map = TensorMap(words.view(dtype)[: math.prod(shape)].reshape(shape).copy(), box, **options)
-    size = math.prod(map.tiling(0).counts) * map.array.itemsize if operation is None else operation
+    tiling = map.tiling(0)
+    size = tiling.element.global_bytes(math.prod(tiling.counts)) if operation is None else operation
     at = u32(*[*corner[::-1], 0, 0, 0, 0][:5])
     return Launch(kernel, (map, words[-2080:].copy(), at, *map_u32(len(shape), size, offset)))
 

@@ -6,13 +6,15 @@ To record anew on a GPU:  python -m tests.emulator.test_asynchronous
 import hashlib
 import json
 
+import numpy as np
 import pytest
 
 from sass121.chip import open_device, run
 from sass121.chip.tensor_maps import encode_tensor_map
-from sass121.emulator import emulate
+from sass121.emulator import TensorMap, emulate
+from sass121.errors import SassError
 from sass121.files import data_path
-from tests.emulator.launches import compiled, launches
+from tests.emulator.launches import compiled, launches, tensor
 from tests.kernels.corpus import THREADS
 
 RECORD = data_path("golden", "emulator", "hopper-asynchronous.json")
@@ -44,6 +46,33 @@ def test_both_targets_give_the_same_output_and_no_finding():
             )
         digests.append({name: digest(launch) for name, launch in done.items()})
     assert digests[0] == digests[1]
+
+
+@pytest.mark.parametrize(("type", "filled"), [("u4", 16), ("u4.padded", 8), ("u6.padded", 12)])
+def test_packed_values_lie_as_the_ptx_manual_says(type, filled):
+    """Hopper has no such maps. Padding keeps what shared memory held."""
+    launch = tensor("tensor_load", "u1", (9, 192), (4, 128), (2, 128), {"type": type})
+    emulate(compiled("asynchronous", "sm_121a"), *launch.arguments, strict=True, **options(launch))
+    map, found = launch.arguments[:2]
+    start = 96 if filled == 12 else 64
+    units = map.array[2:6, start : 2 * start].reshape(-1, filled)
+    expected = np.pad(units, [(0, 0), (0, 16 - filled)], constant_values=0x55).tobytes()
+    assert found.tobytes().startswith(expected + b"\x55")
+
+
+@pytest.mark.parametrize(
+    ("box", "keywords", "message"),
+    [
+        ((4, 3), {}, "12 bytes, which is no multiple of 16"),
+        ((4, 32), {"swizzle": 64}, "exceed the swizzle"),
+        ((300, 4), {}, "1 to 256"),
+        ((4,), {}, "a size an axis"),
+        ((4, 4), {"shape": (9, 8)}, "does not fit"),
+    ],
+)
+def test_a_map_that_the_driver_refuses(box, keywords, message):
+    with pytest.raises(SassError, match=message):
+        TensorMap(np.zeros((8, 8), "f4"), box, **keywords)
 
 
 @pytest.mark.gpu

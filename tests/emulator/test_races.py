@@ -205,4 +205,6 @@ def test_each_missing_barrier_wait_or_fence_is_reported():
     cubin = mutants.compile_kernels(names, "sm_121")
     reported = [n for n in names if any(f.kind == "race" for f in mutants.findings(cubin, n))]
     assert reported == [name for name in names if mutants.is_mutant(name)]
-    assert len(reported) == 20
+    record = json.loads(mutants.RECORD.read_text())
+    assert record["kernels"] == list(mutants.sources())
+    assert len(set(reported) & {*record["racecheck"], *record["changed_on_chip"]}) > 15

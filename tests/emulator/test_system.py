@@ -54,7 +54,7 @@ def test_a_failed_assertion_names_itself(linked):
 @pytest.mark.parametrize(
     ("conversions", "ctype", "values"),
     [
-        ("d +5i -5u 05d #x #X #o .3d .0d hd hhu c", ctypes.c_int, [0, 65, -7, 70000]),
+        ("d +5i -5u 05d #x #X #o .3d .0d hd c", ctypes.c_int, [0, 65, -7, 70000]),
         ("lld 020llx lu zu", ctypes.c_longlong, [-(2**40), 9]),
         (
             "f +.0f 012.3e g #G -9.2f a A",

@@ -67,6 +67,8 @@ class Watch:
             winners = np.searchsorted(self.clocks.agents[touch.lanes], rivals & AGENT_MASK)
             which = np.flatnonzero(_differ(words, [word[winners] for word in words], touch.size))
             self.races.report(touch, which, rivals[which], WRITE)
+            if not np.diff(touch.places)[np.diff(touch.lanes // WARP_SIZE) == 0].any():
+                self.clocks.meet(self.clocks.threads(touch.lanes))  # one store for each warp
 
     def update(self, touch: Touch, needs_value: bool = True, passes_order: bool = True) -> None:
         """An atomic operation."""

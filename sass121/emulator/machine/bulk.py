@@ -1,5 +1,6 @@
 """Bulk and tensor copies. A warp starts each once, from its uniform registers."""
 
+import math
 from collections.abc import Iterator, Sequence
 from functools import partial
 from typing import Any, NamedTuple
@@ -105,9 +106,11 @@ class Copier:
 
     def send_box(self, source: int, map: int, corner: Sequence[int], operation: str | None) -> None:
         tiling, wave = self._tiling(map, corner, source), self._wave
+        if tiling.element.is_padded:
+            raise unmodelled("a store of padded values")
         if min(corner) < 0:
             raise Fault(f"a stored box may not start before its tensor, at {corner}", self.lane)
-        layout = box_layout(tiling, corner, source, self.lane, is_store=True)
+        layout = box_layout(tiling, corner, source, self.lane)
         self.send(
             self._touch(
                 wave.grid.memory, layout.sources, layout.size, UPDATE if operation else WRITE
@@ -119,6 +122,11 @@ class Copier:
     def combine(self, target: int, source: Touch, mbarrier: int, reduction: Reduction) -> None:
         offsets = np.arange(len(source.places)) * UNIT
         self._deliver(source, _read(source), target + offsets, mbarrier, None, reduction)
+
+    def answer(self, target: int, mbarrier: int, ranks: int | None) -> None:
+        """Sixteen bytes of zeros."""
+        nothing = self.linear(self._wave.grid.memory, 0, 0, READ)
+        self._deliver(nothing, np.zeros((1, UNIT), np.uint8), np.array([target]), mbarrier, ranks)
 
     def _deliver(
         self,
@@ -157,7 +165,7 @@ class Copier:
         if len(corner) != len(tiling.shape):
             reason = f"it has {len(corner)} coordinates, and its tensor {len(tiling.shape)} axes"
             raise Fault(reason, self.lane)
-        if np.prod(tiling.counts) * tiling.element.size > self._wave.grid.allocated_shared:
+        if tiling.element.shared_bytes(math.prod(tiling.counts)) > self._wave.grid.allocated_shared:
             raise Fault("the tensor map's box exceeds the block's shared memory", self.lane)
         return tiling
 
@@ -252,6 +260,14 @@ def store_box(op: Operation, wave: Wave) -> None:
     operation = op.one_of(*_OPERATIONS, default="")
     for copier, ((source, *corner), map) in _warps(op, wave):
         copier.send_box(source, _pair(map), signed(corner), operation)
+
+
+@COLLECTIVE.of("UGETNEXTWORKID")
+def ask_for_work(op: Operation, wave: Wave) -> None:
+    """The request to take over a cluster that has not started always fails, as it may."""
+    is_broadcast = op.one_of("SELFCAST", "BROADCAST") == "BROADCAST"
+    for copier, ((target, *_), (mbarrier,)) in _warps(op, wave):
+        copier.answer(target, mbarrier, (1 << wave.geometry.ranks) - 1 if is_broadcast else None)
 
 
 @COLLECTIVE.of("UTMACMDFLUSH")

@@ -105,7 +105,9 @@ def _initialise(op: Operation, wave: Wave) -> None:
 
 
 def _invalidate(op: Operation, wave: Wave) -> None:
-    op.one_of("IV")
+    """The others concern the unit's cache, such as after a plain store has set one up."""
+    if op.one_of("IV", "WB", "IVALL", "WBALL") != "IV":
+        return op.sources.clear()
     lanes = np.flatnonzero(wave.mask)
     places = wave.shared.locate_own(lanes, wave.active(next_address(op, wave)), 8)
     if wave.watch:
@@ -114,7 +116,7 @@ def _invalidate(op: Operation, wave: Wave) -> None:
 
 
 def _arrive(op: Operation, wave: Wave) -> None:
-    """The threads of a warp arrive together, and all get the word as it was before them."""
+    """The threads of a warp arrive together, and all get the high word as it was before them."""
     op.one_of("TRANS64")
     kind, leaves = op.one_of("RED", "TMASK", default=""), op.flag("OPTOUT")
     amounts = op.choice(_ARRIVALS, _ARRIVALS[""])
@@ -133,7 +135,7 @@ def _arrive(op: Operation, wave: Wave) -> None:
     if kind == "RED":
         op.discard_results()
     else:
-        op.write(words >> 32 << 32 | ballot(wave.mask) if kind == "TMASK" else words)
+        op.write(words >> 32 << 32 | ballot(wave.mask) * (kind == "TMASK"))
 
 
 def _poll(op: Operation, wave: Wave) -> None:

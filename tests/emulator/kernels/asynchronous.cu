@@ -1,10 +1,11 @@
 // Asynchronous work, whose output a Hopper has recorded.
 
-// The state that each kind of arrival returns, and the barrier's bits after it.
+// The state that each kind of arrival returns, and the phase after it. The chip leaves stale bits
+// in the state's low word.
 #define STEP(text, value) do { \
         u64 state = 0; \
         asm volatile(text : "+l"(state) : S(&flag), "r"(value) : "memory"); \
-        *to++ = state, *to++ = test(&flag, 0) | test(&flag, 1) << 1; \
+        *to++ = state >> 32, *to++ = test(&flag, 0) | test(&flag, 1) << 1; \
     } while (0)
 KERNEL(mbarrier_states) {
     __shared__ u64 flag;
@@ -206,6 +207,31 @@ CLUSTERED(multicast, 2, 1, 1) {
     wait(&landed, 0);
     RESULT(tile[TID], tile[511 - TID], 0, 0);
     sync_cluster();
+}
+
+// Whichever block does a piece of work, the output is the same.
+KERNEL(work_stealing) {
+    __shared__ uint4 answer;
+    __shared__ u64 answered;
+    u32 block = blockIdx.x;
+    set_up(&answered, 1);
+    for (u32 round = 0, has_work = 1; has_work && round < gridDim.x; round++) {
+        out[4 * (256 * block + TID)] = in[256 * block + TID];
+        has_work = 0;
+#if __CUDA_ARCH__ >= 1000
+        if (TID == 0) {
+            expect(&answered, 16);
+            PTX("clusterlaunchcontrol.try_cancel.async.shared::cta.mbarrier::complete_tx::bytes.b128 [%0], [%1];",
+                S(&answer), S(&answered));
+        }
+        wait(&answered, round & 1);
+        asm volatile("{.reg .b128 x; .reg .pred p; ld.shared.b128 x, [%2];"
+                     "clusterlaunchcontrol.query_cancel.is_canceled.pred.b128 p, x; selp.u32 %0, 1, 0, p;"
+                     "@p clusterlaunchcontrol.query_cancel.get_first_ctaid::x.b32.b128 %1, x;}"
+                     : "=r"(has_work), "+r"(block) : S(&answer) : "memory");
+        __syncthreads();
+#endif
+    }
 }
 
 struct Table { u32 entries[64]; };
