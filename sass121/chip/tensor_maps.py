@@ -4,11 +4,13 @@ import ctypes
 
 from sass121.chip.device import Device
 from sass121.chip.driver import bindings
-from sass121.emulator.tensor_map import MAP_BYTES, SWIZZLES, Tiling
+from sass121.emulator.tensor_map import MAP_BYTES, Tiling
 
 
 def encode_tensor_map(device: Device, tiling: Tiling) -> bytes:
     cuda = bindings()
+    swizzle = f"{tiling.swizzle}B" if tiling.swizzle else "NONE"
+    fill = "NAN_REQUEST_ZERO_FMA" if tiling.fills_nan else "NONE"
     made = device.call(
         "cuTensorMapEncodeTiled",
         getattr(cuda.CUtensorMapDataType, f"CU_TENSOR_MAP_DATA_TYPE_{tiling.element.driver_name}"),
@@ -18,9 +20,9 @@ def encode_tensor_map(device: Device, tiling: Tiling) -> bytes:
         [cuda.cuuint64_t(stride) for stride in tiling.strides or (0,)],
         [cuda.cuuint32_t(size) for size in tiling.box],
         [cuda.cuuint32_t(step) for step in tiling.steps],
-        cuda.CUtensorMapInterleave(0),
-        cuda.CUtensorMapSwizzle(SWIZZLES.index(tiling.swizzle)),
-        cuda.CUtensorMapL2promotion(0),
-        cuda.CUtensorMapFloatOOBfill(int(tiling.fills_nan)),
+        cuda.CUtensorMapInterleave.CU_TENSOR_MAP_INTERLEAVE_NONE,
+        getattr(cuda.CUtensorMapSwizzle, f"CU_TENSOR_MAP_SWIZZLE_{swizzle}"),
+        cuda.CUtensorMapL2promotion.CU_TENSOR_MAP_L2_PROMOTION_NONE,
+        getattr(cuda.CUtensorMapFloatOOBfill, f"CU_TENSOR_MAP_FLOAT_OOB_FILL_{fill}"),
     )
     return ctypes.string_at(made.getPtr(), MAP_BYTES)
