@@ -6,7 +6,7 @@ from contextlib import suppress
 from functools import lru_cache
 from typing import TYPE_CHECKING
 
-from sass121.bits import BitField, parse_word, set_bits
+from sass121.bits import WORD_BYTES, BitField, parse_word, set_bits
 from sass121.codec import rules
 from sass121.codec.decoder import Decoder, Layout, visible
 from sass121.codec.encoder import Encoder, NoFormError, OperandError
@@ -297,9 +297,12 @@ class Codec:
         return target if isinstance(target, Number) else None
 
     def retarget(self, word: int, address: int, target: int) -> int:
-        number = self._decoder.read(word, address)[0].target
-        if not isinstance(number, Number):
+        number = self._target_number(self.without_target(word))
+        if number is None:
             raise InstructionError(f"{self.text(word, address)} has no relative target")
+        quick = number.field.replace(word, target - address - WORD_BYTES >> number.shift)
+        if number.value(quick, address) == target and number.allows(quick):
+            return quick
         operand = OperandSyntax("integer", hex(target), target)
         mask, bits = place_term(Term(number), operand, Context(address=address))
         return word & ~mask | bits

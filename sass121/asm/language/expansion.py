@@ -70,18 +70,21 @@ class Expansion:
         self._given.add(name)
 
     def run(self, body: Body) -> None:
-        settled, settle, functions = self._plain.settled, self._plain.settle, self.functions
+        """Run the outermost body. Most lines of a listing take one of two shortcuts."""
+        plain, functions = self._plain, self.functions
+        settled, settle, label_line = plain.settled.get, plain.settle, plain.label_line
         for item in body.items:
-            if (
-                type(item) is Line
-                and (word := settled.get(item.text) or settle(item.text))
-                and functions.open
-            ):
-                draft = functions.open.draft
-                draft.words.append(word)
-                draft.lines.append(item)
-            else:
-                self.run_item(item)
+            if type(item) is Line and (function := functions.open):
+                text, draft = item.text, function.draft
+                if text[-1] != ":":
+                    if word := settled(text) or settle(text):
+                        draft.words.append(word)
+                        draft.lines.append(item)
+                        continue
+                elif (label := label_line(text)) and label[2] not in draft.labels:
+                    draft.define(label[2], 0)
+                    continue
+            self.run_item(item)
 
     def run_item(self, item: Line | Block) -> None:
         outer = self._line
