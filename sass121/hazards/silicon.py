@@ -51,11 +51,13 @@ class Silicon:
             for second, cycles in (entry.split(":") for entry in entries)
         }
 
-    def reported(self, cell: Sequence[str], first_part: str, second_part: str) -> Evidence | None:
+    def reported(
+        self, cell: Sequence[str], parts: Sequence[str], mnemonics: Sequence[str]
+    ) -> Evidence | None:
         """The parts are `.first`, `.address` or empty. An address is never taken for data."""
         hazard, file, first, second = cell
-        firsts = (first + first_part, first, *self._wider(first))
-        seconds = (second + second_part, self._wider(second)[-1])
+        firsts = (f"{first}:{mnemonics[0]}", first + parts[0], first, *self._wider(first))
+        seconds = (f"{second}:{mnemonics[1]}", second + parts[1], self._wider(second)[-1])
         found = (self._floors.get((hazard, file, *pair)) for pair in product(firsts, seconds))
         return next(filter(None, found), None)
 

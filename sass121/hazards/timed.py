@@ -152,4 +152,6 @@ def floor_of(program: TimedCode, dependence: Dependence) -> Evidence | None:
         return None if is_address else program.model.silicon.measured[cell]
     results = earlier.writes
     is_first = earlier.unit.matrix and not mask & results << results.bit_count() // 2
-    return program.model.silicon.reported(cell, ".first" * is_first, ".address" * is_address)
+    mnemonics = [effects.opcode.partition(".")[0] for effects in (earlier, later)]
+    parts = ".first" * is_first, ".address" * is_address
+    return program.model.silicon.reported(cell, parts, mnemonics)

@@ -61,6 +61,7 @@ def test_shared_memory_is_six_cycles_from_a_barrier(arch):
         ("FADD R4, R0, R1", "STS [R0], R4", 3, 5),
         ("IMAD R4, R0, R1, R2", "LDS R8, [R4]", 4, 5),
         ("IMAD.WIDE R4, R0, R1, R2", "MOV R8, R4", 2, 3),
+        ("IADD R4, R0, R1", "IADD R8, R4, R1", 4, 5),
     ],
 )
 def test_a_gap_that_is_reported_to_work_is_a_warning(first, second, floor, usual):
