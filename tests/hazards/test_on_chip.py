@@ -2,9 +2,12 @@
 
 import json
 
+import numpy as np
 import pytest
 
+from sass121 import assemble
 from sass121.bits import WORD_BYTES
+from sass121.chip import load_assembled
 from sass121.cubin import read_cubin
 from sass121.files import data_path
 from sass121.hazards import Code
@@ -44,3 +47,37 @@ def test_rescheduled_kernels_give_the_same_bytes(hopper, options):
 def test_no_stall_that_check_passes_changes_a_result(hopper):
     _, outcomes = chip_judge.judge_cuts(hopper, step=5)
     assert outcomes["changed, flagged"] > 50 and "changed, passed" not in outcomes
+
+
+def next_cycle_wait(setter, prefix):
+    return f""".kernel k
+        .param ptr out
+        .reg.64 at
+        S2R R0, SR_TID.X
+        element at, out, R0, 4
+        MOV R3, RZ
+        MOV R4, 0x40
+        top: IADD3 R1, R0, R4, RZ
+        MOV R2, RZ
+        [B------:R-:W-:Y:S15] NOP
+        [B------:R-:W2:{prefix}] {setter}
+        [B--2---:R-:W-:-:S06] IMAD R3, R3, 0x3, R2
+        [B--2---:R-:W-:-:S06] IADD3 R4, R4, -0x1, RZ
+        ISETP.GT.AND P0, PT, R4, RZ, PT
+        @P0 BRA `(top)
+        STG.E global[at], R3
+        EXIT
+    """
+
+
+@pytest.mark.gpu
+@pytest.mark.parametrize("threads", [32, 1024])
+@pytest.mark.parametrize("setter", ["SHFL.BFLY PT, R2, R1, 0x1, 0x1f", "POPC R2, R1"])
+def test_a_wait_on_the_next_cycle_is_right_with_a_yield(device, setter, threads):
+    def result(prefix):
+        cubin = assemble(next_cycle_wait(setter, prefix), device.arch, check=False)
+        with load_assembled(device, cubin) as module, device.allocate(4 * threads) as out:
+            module.kernel().launch(1, threads, out)
+            return out.read(np.uint32).tolist()
+
+    assert result("Y:S01") == result("-:S02") != result("-:S01")
