@@ -112,10 +112,12 @@ def main() -> None:
         for number in range(getattr(options, source))
     ]
     soak, cores = Soak(list(jobs), options.seconds), len(os.sched_getaffinity(0))
+    start = time.monotonic()
     weights = [job.source for job in jobs for _ in range(worker.SOURCES[job.source].cost)]
     with tempfile.TemporaryDirectory() as caches, ThreadPoolExecutor(cores) as pool:
         os.environ.update(worker.environment(options.caches or caches))
         children = list(pool.map(soak.serve, weights[:: -(-len(weights) // cores)]))
+        print(f"compared in {time.monotonic() - start:.0f} s", flush=True)
         times = {}
         for child in children if options.rounds else ():
             try:

@@ -16,7 +16,7 @@ TYPES = {"short": torch.int16, "int": torch.int32, "long": torch.int64}
 SEGMENTS = "n / 1024, offsets, offsets + 1"
 # The header, and the call's arguments between its scratch memory and its stream.
 ALGORITHMS = [
-    ("radix_sort", "DeviceRadixSort::SortKeys", "in, out, n"),
+    ("radix_sort", "DeviceRadixSort::SortKeys", "in, out, n, 0, int(8 * sizeof(T))"),
     ("scan", "DeviceScan::InclusiveSum", "in, out, n"),
     ("reduce", "DeviceReduce::Max", "in, out, n"),
     ("select", "DeviceSelect::If", "in, out, extra, n, Odd()"),
@@ -45,8 +45,9 @@ def build(source: str) -> ctypes.CDLL:
     with tempfile.TemporaryDirectory() as folder:
         Path(folder, "call.cu").write_text(source)
         target = f"-gencode=arch={device.arch.replace('sm', 'compute')},code={device.arch}"
-        command = ["nvcc", target, "--keep", "-shared", "-Xcompiler=-fPIC", "-ocall.so", "call.cu"]
-        subprocess.run(command, cwd=folder, check=True, capture_output=True)
+        command = ["nvcc", target, "--keep", "-shared", "-Xcompiler=-fPIC", "call.cu"]
+        command += ["-o", "call.so"]
+        subprocess.run(command, cwd=folder, check=True)
         for path in Path(folder).glob("call.*cubin"):
             cubin = read_cubin(path.read_bytes())
             CUBINS.update({kernel.name: cubin.data for kernel in cubin.kernels})

@@ -1,4 +1,4 @@
-"""Calls of CuPy, which compiles its own kernels with NVRTC. Its block reductions are CUB's."""
+"""Calls of CuPy, which compiles its own kernels with NVRTC."""
 
 from random import Random
 from types import SimpleNamespace
@@ -14,7 +14,7 @@ from bench.soak.replay import CUBINS, stream
 class _NotedModule(cupy.cuda.function.Module):
     def load(self, cubin):
         super().load(cubin)
-        CUBINS[self.ptr] = cubin
+        CUBINS[self.ptr] = cubin + b"\0"  # CuPy drops the last byte, as if it ended a string
 
 
 cupy.cuda.compiler.function = SimpleNamespace(**vars(cupy.cuda.function) | {"Module": _NotedModule})
@@ -29,7 +29,7 @@ SPECIAL = (
     " ellipk cosdg zetac"
 )
 SPECIAL_BINARY = "beta gammainc xlogy boxcox rel_entr zeta"
-REDUCTIONS = "sum max argmin var nanmax count_nonzero cumsum"
+REDUCTIONS = "sum max argmin var prod count_nonzero cumsum"
 FILTERS = "uniform_filter median_filter maximum_filter grey_erosion"
 
 

@@ -5,6 +5,7 @@ from random import Random
 import torch
 import triton
 import triton.language as tl
+from triton.tools.tensor_descriptor import TensorDescriptor
 
 from bench.soak import triton_kernels as kernels
 
@@ -97,13 +98,27 @@ def draw_linear(chance: Random):
     return launch("linear", grid, (size, size), dtype, 2, size, m, n, k, total, **options)
 
 
-def draw_tma(chance: Random, specialize: bool):
-    m, n = 128 if specialize else chance.choice([64, 128]), chance.choice([64, 128])
-    warps = 4 if specialize else chance.choice([4, 8])
+def draw_tma(chance: Random):
+    m, n, warps = chance.choice([64, 128]), chance.choice([64, 128]), chance.choice([4, 8])
     dtype, k = chance.choice([HALF, BRAIN]), chance.choice([32, 64])
     grid = (torch.cuda.get_device_properties().multi_processor_count,)
     options = {"num_warps": warps, "num_stages": chance.randint(2, 4)}
-    return launch("matmul_tma", grid, (3072, 3072), dtype, 2, 3072, m, n, k, specialize, **options)
+    return launch("matmul_tma", grid, (3072, 3072), dtype, 2, 3072, m, n, k, **options)
+
+
+def draw_specialized(chance: Random):
+    size, m, n, k = 3072, 128, chance.choice([64, 128, 256]), chance.choice([32, 64])
+    dtype, stages = chance.choice([HALF, BRAIN]), chance.randint(2, 3)
+    source = torch.randn(size, size, device="cuda", dtype=dtype)
+    left, right = (TensorDescriptor.from_tensor(source, [rows, k]) for rows in (m, n))
+    output = torch.empty_like(source)
+
+    def call():
+        kernel = kernels.matmul_specialized[size // m, size // n]
+        kernel(left, right, output, size, m, n, k, num_warps=4, num_stages=stages)
+        return [output]
+
+    return f"matmul_specialized {dtype} {m} {n} {k} {stages}", call
 
 
 def draw_attention(chance: Random, name: str):
@@ -117,9 +132,9 @@ PRODUCTS = [
     (draw_matmul,),
     (draw_linear,),
     (draw_attention, "attention"),
-    (draw_tma, False),
+    (draw_tma,),
     (draw_matmul,),
-    (draw_tma, True),
+    (draw_specialized,),
     (draw_attention, "causal_tma"),
 ]
 

@@ -136,21 +136,30 @@ def linear(a, b, c, size, M: tl.constexpr, N: tl.constexpr, K: tl.constexpr, T: 
 
 
 @triton.jit
-def matmul_tma(
-    a, b, c, size, M: tl.constexpr, N: tl.constexpr, K: tl.constexpr, SPECIALIZE: tl.constexpr
-):
+def matmul_tma(a, b, c, size, M: tl.constexpr, N: tl.constexpr, K: tl.constexpr):
     """Persistent, with descriptors that it makes itself."""
     left = tl.make_tensor_descriptor(a, [size, size], [size, 1], [M, K])
     right = tl.make_tensor_descriptor(b, [size, size], [size, 1], [N, K])
     result = tl.make_tensor_descriptor(c, [size, size], [size, 1], [M, N])
     across = size // N
     first, step = tl.program_id(0), tl.num_programs(0)
-    for tile in tl.range(first, size // M * across, step, warp_specialize=SPECIALIZE):
+    for tile in range(first, size // M * across, step):
         m, n = tile // across * M, tile % across * N
         acc = tl.zeros((M, N), tl.float32)
         for s in range(0, size, K):
             acc = tl.dot(left.load([m, s]), right.load([n, s]).T, acc)
         result.store([m, n], acc.to(c.dtype.element_ty))
+
+
+@triton.jit
+def matmul_specialized(a, b, c, size, M: tl.constexpr, N: tl.constexpr, K: tl.constexpr):
+    """One warpgroup fetches tiles, through descriptors from the host, and two multiply them."""
+    m, n = tl.program_id(0) * M, tl.program_id(1) * N
+    acc = tl.zeros((M, N), tl.float32)
+    for s in tl.range(0, size, K, warp_specialize=True):
+        acc = tl.dot(a.load([m, s]), b.load([n, s]).T, acc)
+    at = (m + tl.arange(0, M))[:, None] * size + n + tl.arange(0, N)[None, :]
+    tl.store(c + at, acc)
 
 
 @triton.jit

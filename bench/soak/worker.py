@@ -77,6 +77,7 @@ def environment(caches: str) -> dict[str, str]:
         "CUPY_CACHE_DIR": f"{caches}/cupy",
         "TORCHINDUCTOR_COMPILE_THREADS": "1",
         "TORCHINDUCTOR_USE_STATIC_CUDA_LAUNCHER": "0",  # it loads cubins past Triton's hook
+        "CUPY_ACCELERATORS": "",  # else its reductions come from a library, with no cubin in sight
         "OMP_NUM_THREADS": "1",
     }
 

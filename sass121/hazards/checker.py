@@ -67,7 +67,7 @@ def _gap_finding(program: TimedCode, found: Dependence, missing: int) -> Finding
     verdict = f"and needs {least} ({source})"
     if floor and found.gap >= floor.cycles:
         verdict = (
-            f"which works from {floor.cycles} ({floor.source}) but is below {least} ({source})"
+            f"which has worked from {floor.cycles} ({floor.source}) but is below {least} ({source})"
         )
         severity, source = "warning", floor.source
     register = lowest_register(found.mask)

@@ -6,7 +6,14 @@ from typing import NamedTuple
 
 from sass121.codec.instruction import Instruction, Register
 from sass121.flow import Step, step_of
-from sass121.flow.registers import ALL_REGISTERS, FILES, GENERAL_REGISTERS, WARP_WIDE, mask_of
+from sass121.flow.registers import (
+    ALL_REGISTERS,
+    FILES,
+    GENERAL_REGISTERS,
+    WARP_WIDE,
+    mask_of,
+    range_mask,
+)
 from sass121.hazards.habits import UNREMARKABLE, Habit
 from sass121.hazards.latencies import GUARD, Model
 from sass121.hazards.silicon import ANY, ARITHMETIC
@@ -18,6 +25,10 @@ from sass121.isa.model import Form, Number
 _TIMED_FILES = ("R", "UR", "P", "UP")
 _EVEN = ALL_REGISTERS // 3
 GROUP_COUNTER = SCOREBOARDS  # gsb0 is counted as one more scoreboard
+# These read the predicates that they do not set, and write them back: an earlier write that is
+# still on its way is lost. Measured on Hopper for R2P.
+_MERGING = {"R2P": "P", "UR2UP": "UP"}
+_PREDICATES = 7
 _GROUP_NAME = "gsb0"
 _ACCUMULATOR = 2  # among the general registers that a tensor instruction reads
 
@@ -128,6 +139,9 @@ def effects_of(instruction: Instruction, model: Model) -> Effects:
         effects.guard = -mask_of(predicate) if guard.inverted else mask_of(predicate)
         effects.add(Access(mask_of(predicate), predicate.file, GUARD, False, 0))
     _add_operands(effects, instruction, model)
+    if file := _MERGING.get(mnemonic):
+        others = range_mask(file, range(_PREDICATES)) & ~effects.writes
+        effects.add(Access(others, file, unit.name, False, model.horizon(file, unit.name, False)))
     name = model.units.form_name(mnemonic, modifiers)
     sets_predicate = unit.timing == "fixed" and effects.writes & (FILES["P"] | FILES["UP"])
     effects.kind = name if unit.strict else unit.name + ".P" * bool(sets_predicate)

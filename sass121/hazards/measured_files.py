@@ -57,9 +57,9 @@ def matrix_cells(floors: Iterable[Floor], arch: str) -> dict[tuple[str, ...], in
             ) from None
         shared = earlier.writes & (later.reads | later.writes) | earlier.reads & later.writes
         found = {cell for cell, _ in cells_of(earlier, later, shared, earlier.writes, True)}
-        if {cell.hazard.partition(".")[0] for cell in found} != {floor.hazard}:
-            raise ValueError(f"`{floor.earlier}` and `{floor.later}` have no {floor.hazard} alone")
-        # Where two halves were measured at once, the floor belongs to the one that needs the most.
+        if floor.hazard not in {cell.hazard.partition(".")[0] for cell in found}:
+            raise ValueError(f"`{floor.earlier}` and `{floor.later}` have no {floor.hazard}")
+        # Where several cells were measured at once, the floor belongs to the slowest.
         slowest = max(sorted(found), key=lambda cell: model.published(cell)[0])
         cells[slowest] = max(cells.get(slowest, 0), floor.cycles)
     return cells

@@ -10,6 +10,8 @@ from sass121.hazards.latencies import GUARD, Cell, Latency
 from sass121.hazards.silicon import ANY, ARITHMETIC, Apart, Evidence
 from sass121.hazards.timed_code import TimedCode
 
+_SHORTEST_READ = 4  # cycles, below which our own probes excuse no read after a write
+
 
 class Dependence(NamedTuple):
     cell: Cell
@@ -146,10 +148,13 @@ def floor_of(program: TimedCode, dependence: Dependence) -> Evidence | None:
     is_address = bool(mask & later.addresses) and cell.hazard == "raw"
     if measured and latency.source.endswith(measured.device):
         return None
+    own = program.model.silicon.measured.get(cell)
     if measured and cell in measured.cells:
-        return Evidence(measured.cells[cell], f"measured on {measured.device}")
-    if cell in program.model.silicon.measured:
-        return None if is_address else program.model.silicon.measured[cell]
+        own = Evidence(measured.cells[cell], f"measured on {measured.device}")
+    if own and not (is_address or earlier.unit.matrix):
+        # One instruction stood for its unit, and a probe can pass where other code fails.
+        cycles = own.cycles + 1 if own.cycles > 1 else 1
+        return own._replace(cycles=max(cycles, _SHORTEST_READ if cell.hazard == "raw" else 1))
     results = earlier.writes
     is_first = earlier.unit.matrix and not mask & results << results.bit_count() // 2
     mnemonics = [effects.opcode.partition(".")[0] for effects in (earlier, later)]

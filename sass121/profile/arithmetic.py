@@ -112,7 +112,10 @@ def _probe(operation: Operation, body: str) -> Probe:
 
 def _independent(operation: Operation) -> Probe:
     each = "\n".join(map(operation.text_with_reuse, operation.results))
-    return _probe(operation, f".repeat {_ISSUED_A_TURN // len(operation.results)}\n{each}\n.end")
+    # Nothing follows the last instruction, so it keeps no source for reuse.
+    last = "\n".join([*each.splitlines()[:-1], operation.text(operation.results[-1])])
+    turns = _ISSUED_A_TURN // len(operation.results)
+    return _probe(operation, f".repeat {turns - 1}\n{each}\n.end\n{last}")
 
 
 def _spaced(instruction: str, gap: int) -> str:

@@ -82,12 +82,12 @@ def test_a_row_of_the_matrix_holds_for_its_units(measure, floor, listing):
 
 
 def test_a_matrix_takes_away_the_margin_and_turns_borne_gaps_into_warnings(measure):
-    measured = measure(arch="sm_121", matrix=[FLOOR | {"cycles": 3}])
-    listing = "FADD R0, R1, R1\nFMUL R2, R0, R0"
-    found = [findings(f"S{n} | {listing}", "sm_121", measured) for n in (2, 3, 4)]
+    measured = measure(arch="sm_121", matrix=[FLOOR | {"earlier": "CS2R R0, SRZ", "cycles": 4}])
+    listing = "CS2R R0, SRZ\nFMUL R2, R0, R0"
+    found = [findings(f"S{n} | {listing}", "sm_121", measured) for n in (4, 5, 6)]
     assert [[f.severity for f in each] for each in found] == [["error"], ["warning"], []]
     words = schedule(parse(listing, "sm_121")[0], latencies=measured)
-    assert Control.from_word(words[0]).stall == 4
+    assert Control.from_word(words[0]).stall == 6
 
 
 def test_a_measured_latency_holds_for_its_own_pair_only(measure):

@@ -1,5 +1,6 @@
 """The chip as the judge. Without one, its recorded verdicts stand in."""
 
+import gzip
 import json
 
 import numpy as np
@@ -11,6 +12,8 @@ from sass121.chip import load_assembled
 from sass121.cubin import read_cubin
 from sass121.files import data_path
 from sass121.hazards import Code
+from sass121.hazards.measured import Floor
+from sass121.profile.matrix.measuring import unchecked
 from tests.hazards import chip_judge
 from tests.kernels.corpus import Harness, compile_corpus
 
@@ -27,6 +30,12 @@ def test_every_shortened_stall_that_changed_the_chips_result_is_flagged():
             assert chip_judge.is_flagged(cut), (name, address, stall)
             judged += 1
     assert judged > 500
+
+
+def test_check_accepts_no_gap_at_which_the_matrix_gave_a_wrong_result():
+    packed = data_path("golden", "hazards", "matrix-sm_90.json.gz").read_bytes()
+    floors = [Floor(*row) for row in json.loads(gzip.decompress(packed))["floors"]]
+    assert len(floors) > 9000 and list(unchecked(floors, "sm_90a")) == []
 
 
 @pytest.fixture

@@ -86,6 +86,26 @@ def test_a_yield_gives_a_scoreboard_its_time():
     assert verdicts(listing.format("")) == [("error", "reported by cubit")]
 
 
+@pytest.mark.parametrize("arch", TARGETS)
+def test_r2p_writes_back_the_predicates_that_it_does_not_set(arch):
+    """On an H200, the comparison's result was lost at gaps up to 3."""
+    listing = "S{} | ISETP.LT.AND P1, PT, R2, R3, PT\nR2P PR, R0, 0x1"
+    assert found(listing.format(3), arch) == [("read-after-write", "P1", 1, 0)]
+    assert findings(listing.format(4), arch) == []
+    shuffle, merge = controls("SHFL.DOWN P1, R2, R3, 0x1, 0x1f\nR2P PR, R0, 0x1", arch)
+    assert merge.wait_mask == 1 << shuffle.write_scoreboard
+
+
+def test_a_gap_that_hopper_bore_with_a_cycle_to_spare_is_a_warning():
+    """The matrix has 8 from DFMA to FFMA, where ptxas leaves 10."""
+    listing = "S{} | DFMA R0, R2, R4, R6\nFFMA R8, R0, R0, R0"
+    assert [verdicts(listing.format(gap), "sm_90") for gap in (8, 9, 10)] == [
+        [("error", "nak-sm100")],
+        [("warning", "measured on NVIDIA H200")],
+        [],
+    ]
+
+
 def test_a_uniform_register_that_the_chip_lacks():
     assert found("UMOV UR79, 0x5", "sm_121") == []
     assert found("UMOV UR80, 0x5", "sm_121") == [("register-count", "UR80", 0, None)]

@@ -41,7 +41,8 @@ def measure_matrix(bench: Bench) -> Iterator[Floor]:
 
 def trials_of(pair: Pair) -> Iterator[Trial]:
     yield Trial(pair, 1)
-    yield Trial(pair, pair.most_lanes)
+    if pair.most_lanes > 1:
+        yield Trial(pair, pair.most_lanes)
     if pair.can_chain:
         yield Trial(pair, 0)
 

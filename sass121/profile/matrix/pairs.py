@@ -142,6 +142,8 @@ class Pair(NamedTuple):
     @property
     def most_lanes(self) -> int:
         """How many copies fit side by side, each with registers of its own."""
+        if "r2p" in (self.earlier.unit.name, self.later.unit.name):
+            return 1  # it writes back every predicate, so copies would spoil each other
         files = {self.file, self.other.file if self.other else self.file}
         return min(len(PLACES[file]) // (2 * _PLACE_SIZE[file]) for file in files)
 
