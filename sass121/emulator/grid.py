@@ -1,5 +1,6 @@
 """What all blocks of a launch share: its shape, its code, and global and constant memory."""
 
+import struct
 from collections.abc import Sequence
 from dataclasses import replace
 
@@ -23,6 +24,8 @@ MULTIPROCESSORS = 48  # a GB10's
 _DEFAULT_STACK_BYTES = 1024  # what the driver gives a thread, for calls of unknown depth
 _DESCRIPTOR = 0x1000_0000_0000_0000
 _SHARED_UNIT = 128
+# Cooperative groups keep scratch in reserved shared memory. The environment has its end and start.
+_SCRATCH_BYTES, _SCRATCH_ENTRY = 0x120, 0x28
 
 
 class Grid:
@@ -90,3 +93,7 @@ class Grid:
         kernel = replace(self.kernel, cluster=self.cluster)
         for name, value in bank0.known_values(kernel, self.target, launch).items():
             self.banks[0].define(self.target.bank0[name].offset, value)
+        environment = self.target.bank0.get("cluster_environment", self.target.bank0["environment"])
+        start = self.target.elf.reserved_shared
+        scratch = struct.pack("<2I", start + _SCRATCH_BYTES, start)
+        self.banks[0].define(environment.offset + _SCRATCH_ENTRY, scratch)

@@ -158,6 +158,13 @@ KERNEL(unused_garbage) {
     int x = s[threadIdx.x];
     v[blockIdx.x * 64 + threadIdx.x] = threadIdx.x < 40 ? x : 0;
 }
+KERNEL(garbage_through_shared) {
+    __shared__ volatile int s[64], t[64];
+    if (threadIdx.x < 40) s[threadIdx.x] = 1;
+    t[63 - threadIdx.x] = s[threadIdx.x];
+    __syncthreads();
+    if (threadIdx.x >= 23) v[blockIdx.x * 64 + threadIdx.x] = t[threadIdx.x];
+}
 KERNEL(used_garbage) {
     __shared__ volatile int s[64];
     if (threadIdx.x < 40) s[threadIdx.x] = 1;
@@ -182,6 +189,7 @@ compiled = cache(compile_nvrtc)
         ("no_release", "race in global memory"),
         ("narrow_release", "race in global memory"),
         ("used_garbage", "a value from shared memory at 0x4a0, which was never written"),
+        ("garbage_through_shared", "in thread (23, 0, 0)"),
         ("leaves_early", "race with the end of a block"),
     ],
 )

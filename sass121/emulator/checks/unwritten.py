@@ -1,7 +1,7 @@
 """Reads of registers that were never written.
 
 Hand-written code is told at the read. Compiled code moves and selects such values on purpose, so
-there they are followed, and reported only where they reach memory, an address or a branch.
+there they are followed, and reported only where they reach global memory, an address or a branch.
 """
 
 from collections import defaultdict
@@ -52,11 +52,11 @@ def _names(*operands: Operand) -> list[Name]:
     return list(dict.fromkeys((r.file, r.number + n) for r in read for n in range(r.span)))
 
 
-def _uses(instruction: Instruction, changes_flow: bool) -> _Uses:
+def _uses(instruction: Instruction, changes_flow: bool, is_compiled: bool) -> _Uses:
     operands = instruction.operands
     has_address = any(o.kind == "address" or (o.kind == "constant" and _names(o)) for o in operands)
     has_result = any(r.is_written and r.file in _FILES for o in operands for r in o.registers)
-    if "spill" in instruction.flow_traits:
+    if "spill" in instruction.flow_traits or (is_compiled and instruction.mnemonic == "STS"):
         operands = tuple(operand for operand in operands if operand.kind == "address")
     computes = has_result and not has_address and not changes_flow
     return _Uses(_names(instruction.guard), _names(*operands), computes)
@@ -106,6 +106,15 @@ class Unwritten:
             word.flat[lanes] = part
         self._loaded = words, self._origin(instruction, what)
 
+    def stored(self, instruction: Instruction, lanes: Array) -> list[Array] | None:
+        """The unwritten bits that an STS of compiled code passes on: an array for each word."""
+        names = _names(instruction.operands[-1])
+        is_followed = self._is_compiled and instruction.mnemonic == "STS"
+        if not (is_followed and self._among(names, self._wave.mask)):
+            return None
+        bits = (self._bits(name, self._of(name) or _KNOWN) for name in names)
+        return [self._wave.full(word).flat[lanes] for word in bits]
+
     def watch(
         self,
         op: Operation,
@@ -116,7 +125,7 @@ class Unwritten:
         """Runs the meaning, up to its commit. `is_whole` says that all live threads take part."""
         wave, instruction = self._wave, op.instruction
         if instruction.address not in self._uses:
-            self._uses[instruction.address] = _uses(instruction, changes_flow)
+            self._uses[instruction.address] = _uses(instruction, changes_flow, self._is_compiled)
         uses = self._uses[instruction.address]
         guard, sources = self._among(uses.guard, wave.running), self._among(uses.reads, wave.mask)
         if guard and not (uses.computes and self._is_compiled):

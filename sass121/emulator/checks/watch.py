@@ -14,7 +14,7 @@ from sass121.emulator.checks.findings import Kind
 from sass121.emulator.checks.races import History, Races, Touch
 from sass121.emulator.checks.shadow import AGENT_MASK, READ, WRITE
 from sass121.emulator.checks.unwritten import Unwritten
-from sass121.emulator.memory import Array, SharedMemory, Space, load_words
+from sass121.emulator.memory import Array, SharedMemory, Space, load_words, store_words
 from sass121.emulator.warps import WARP_SIZE
 
 if TYPE_CHECKING:
@@ -55,6 +55,8 @@ class Watch:
 
         self._compare_rivals(touch, words, self._access(touch, changes))
         self.mark_written(touch)
+        if bits := self.unwritten.stored(touch.instruction, touch.lanes):
+            store_words(self._blank, touch.places, touch.size, bits)
 
     def store_later(self, touch: Touch, words: list[Array]) -> None:
         """A copy to shared memory, which its thread has still to wait for."""

@@ -69,6 +69,8 @@ class Debugger:
     def attach(self, wave: Wave) -> None:
         self._wave, self._is_stepping = wave, False
         self._lane = find_lane(wave.geometry, *self._position) - wave.first_lane
+        lines = set(wave.grid.image.source.lines.values())
+        self._place_width = len("0000  ") + max((len(str(line)) for line in lines), default=0)
         self._breaks = [self._parse(text) for text in self._texts]
 
     def before(self, instruction: Instruction) -> None:
@@ -103,8 +105,8 @@ class Debugger:
             for name in dict.fromkeys(names or _read_by(instruction))
         ]
         effect = ", ".join(values) if self._wave.mask.flat[self._lane] else "skipped"
-        place = f"{state.line}  " * bool(state.line) + f"{instruction.address:04x}"
-        return f"{place}  {instruction.text:<44}  {effect}".rstrip()
+        place = f"{instruction.address:04x}  {state.line or ''}"
+        return f"{place:<{self._place_width}}  {instruction.text:<44}  {effect}".rstrip()
 
     def _holds(self, each: _Break, address: int) -> Array:
         running = self._wave.running
