@@ -7,7 +7,7 @@ from typing import NamedTuple
 
 from sass121.conformance.operands import RECORD_WORDS
 from sass121.files import data_path, read_text
-from sass121.isa.targets import TABLE_TAGS, get_target
+from sass121.isa.targets import TABLE_TAGS, TARGETS, get_target
 
 BLOCK = 128
 RESULT_WORDS = 8  # d, the predicates u and v, and padding
@@ -117,5 +117,6 @@ def _by_target(line: str) -> dict[str, str]:
     tag, _, text = line.partition(": ")
     if tag in TABLE_TAGS:
         return {tag: text}
-    blackwell, _, hopper = line.partition(" <=> ")
-    return {"sm_121": blackwell, "sm_90": hopper or blackwell}
+    own, _, recorded = line.partition(" <=> ")  # the second is for the chip that we have run
+    targets = (target for target in TARGETS.values() if target.is_emulated)
+    return {target.tables: (target.is_confirmed and recorded) or own for target in targets}

@@ -144,24 +144,23 @@ class Unwritten:
             name, unknown = next(iter((sources or guard).items()))
             origin = unknown.origin or self._origin(instruction, f"{name[0]}{name[1]}")
             if not self._is_compiled:
-                if any(result.any() for result in results):
-                    self._report_use(instruction, sources, np.any(results, axis=0))
-                results = []
+                self._report_use(instruction, sources, wave.full(np.any(results, axis=0)))
+                results, guard = [], {}
         deaths = {} if changes_flow else self._deaths.get(instruction.address, {})
         self._forget(name for name, is_reused in deaths.items() if is_reused)
         for number, (name, _) in enumerate(op.writes):
             self._note_write(name, results[number] if results else None, origin, is_whole)
-            if guard and is_followed and self._is_compiled:
-                threads = next(iter(guard.values())).threads & ballot(wave.running)
-                self._unknown[name] = Unknown(
-                    threads | self._unknown.get(name, _KNOWN).threads, None, origin
-                )
+            for unknown in guard.values() if is_followed else ():  # it may or may not have run
+                threads = unknown.threads & ballot(wave.running)
+                self._unknown[name] = Unknown(threads | self._threads(name), None, origin)
         self._forget(name for name, is_reused in deaths.items() if not is_reused)
+
+    def _threads(self, name: Name) -> Array:
+        return self._unknown.get(name, _KNOWN).threads
 
     def _forget(self, names: Iterable[Name]) -> None:
         for name in names:
-            threads = self._unknown.get(name, _KNOWN).threads | ballot(self._wave.running)
-            self._unknown[name] = Unknown(threads)
+            self._unknown[name] = Unknown(self._threads(name) | ballot(self._wave.running))
 
     def _of(self, name: Name) -> Unknown | None:
         return self._unknown.get(name) if name in self._wave.values else self._nothing_known
@@ -245,7 +244,8 @@ class Unwritten:
             is_used = threads & (
                 self._bits(name, unknown) & (narrow[0] if name in stored else _ALL) != 0
             )
-            is_used = is_used if is_used.any() or instruction.mnemonic != "SHFL" else threads
+            if instruction.mnemonic == "SHFL" and not is_used.any():
+                is_used = threads  # they read another thread's register
             if is_used.any():
                 spelled = self._wave.grid.image.source.spell(name, instruction.address)
                 itself = f"it reads {spelled}, which was never written"

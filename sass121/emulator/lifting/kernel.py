@@ -167,7 +167,7 @@ class _KernelThread(Thread):
 
     def read_constant(self, operand: Operand, size: int) -> list[Lanes]:
         banks = self._kernel.grid.banks
-        if not operand.text.lstrip("-|~").startswith("c["):
+        if operand.name != "c":
             raise unmodelled(f"the operand {operand.text}")
         if operand.bank not in banks:
             raise Fault(f"the kernel has no constant bank {operand.bank}")
@@ -181,7 +181,7 @@ class _KernelThread(Thread):
         write_loaded(op, type, self.read_constant(op.take(), SIZES[type]))
 
     def _read_special(self, op: Operation) -> None:
-        name = op.sources.pop(0).text
+        name = op.sources.pop(0).name
         if name not in self._special:
             raise Fault(f"the special register {name} cannot be lifted")
         is_wide = op.instruction.mnemonic.startswith("CS2") and not op.flag("32")

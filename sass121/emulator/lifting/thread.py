@@ -72,7 +72,7 @@ class Thread(Registers):
             op.ignore("ALL", *CONVERGENCE_HINTS)
             for operands in (op.sources, op.predicates, op.results):
                 operands.clear()
-        elif mnemonic == "CS2R" and op.sources[0].text == "SRZ":
+        elif mnemonic == "CS2R" and op.sources[0].name == "SRZ":
             op.sources.clear()
             op.write(constant(0, U32 if op.flag("32") else U64))
         elif mnemonic in COLLECTIVE or mnemonic in FLOW:

@@ -210,6 +210,7 @@ def _warps(op: Operation, wave: Wave) -> Iterator[tuple[Copier, list[list[int]]]
     wave.meet(wave.mask)
     copier = Copier(op, wave)
     for copier.lane, *values in zip(np.flatnonzero(leaders).tolist(), *operands, strict=True):
+        wave.check_time(copier.lane)
         yield copier, values
     copier.start()
 

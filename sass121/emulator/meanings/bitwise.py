@@ -141,9 +141,9 @@ def _predicate_file(op: Operation) -> str:
     """Takes the operand PR or UPR, which stands for all predicates."""
     for operands in (op.sources, op.predicates, op.result_predicates):
         for operand in operands:
-            if operand.text in ("PR", "UPR"):
+            if operand.name in ("PR", "UPR"):
                 operands.remove(operand)
-                return operand.text[:-1]
+                return operand.name[:-1]
     raise op.refusal()
 
 

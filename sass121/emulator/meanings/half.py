@@ -41,7 +41,8 @@ def rectify(x: Lanes, format: Format) -> Lanes:
 
 
 def _widen(op: Operation) -> None:
-    if not op.take("-", *_SWIZZLES).text.startswith("-RZ"):
+    first = op.take("-", *_SWIZZLES)
+    if not (first.kind == "register" and first.negated and first.registers[0].is_constant):
         raise unmodelled("HADD2.F32 of anything but -RZ and one value, which faults on Hopper")
     half = op.real(HALF) if op.sources[0].kind == "float" else _pair(op, HALF)[0]
     value = convert(flusher(op, HALF)(half), HALF, SINGLE)

@@ -129,4 +129,4 @@ def minimum_or_maximum(op: Operation) -> None:
     op.write(where(op.predicate() ^ (a < b), b, a))
     # What the further predicates of the sm_121 form do is not known.
     op.discard_results()
-    op.predicates[:] = [p for p in op.predicates if p.text not in ("!PT", "!UPT")]
+    op.predicates[:] = [p for p in op.predicates if not (p.inverted and p.registers[0].is_constant)]
