@@ -62,7 +62,8 @@ def main():
     report, seconds, used = timed_sweep(
         "--cuda", "expf(x)", "--reference", "exp", "--arch", "sm_121"
     )
-    print(f"expf      {seconds:6.1f} s ({used:.1f} s of processor): {report['misrounded']:,} wrong")
+    count = report["misrounded"]
+    print(f"expf      {seconds:6.1f} s ({used:.1f} s of processor): {count:,} misrounded")
     for function in shipped_functions("library") if "--library" in sys.argv else ():
         run_sweep(function.name)
 

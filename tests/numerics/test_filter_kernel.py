@@ -47,11 +47,12 @@ def on_the_cpu(function, blocks):
 def test_the_filtered_kernel_gives_the_judges_tallies():
     function = find_function("mufu.ex2")
     blocks = [range(0x3FA00000 - 50, 0x3FA00000 + 2 * RUN), range(0x50000000, 0x50000000 + RUN)]
+    blocks.append(range(0x10000000, 0x10000000 + RUN))
     filter = Filter(function.specification)
     kernel, snippet = FilteredKernel(function, filter, True), assemble_snippet(function, "sm_121")
     cubin = splice(kernel.compile("sm_121"), snippet, MARK)
     jobs = make_jobs(filter, blocks)
-    assert jobs["way"].tolist() == [Way.JUDGE, Way.CUBIC, Way.OVERFLOW]
+    assert jobs["way"].tolist() == [Way.JUDGE, Way.CUBIC, Way.OVERFLOW, Way.CUBIC]
 
     sample, (rows, collected) = buffers(kernel)[0], buffers(kernel)
     for chosen, reached, found in ((jobs[1:2], bytes(8), sample), (jobs, sample.array, rows)):

@@ -51,6 +51,7 @@ judge(const Job* jobs, const u64* reached, u32 origin, u32 unwritten, const u32*
   __syncthreads();
   if (way >= NAN_ && threadIdx.x < RUNS) {
     plans[threadIdx.x][0] = way, plans[threadIdx.x][1] = job.result;
+    plans[threadIdx.x][2] = 0;
   } else if (way != JUDGE && threadIdx.x * RUN < count) {
     const u32 first = job.first + threadIdx.x * RUN;
     const f64* found = ends[threadIdx.x][0];
@@ -99,35 +100,46 @@ judge(const Job* jobs, const u64* reached, u32 origin, u32 unwritten, const u32*
         u32 words[WORDS];
 #pragma unroll
         for (u32 n = 0; n < WORDS; n++) words[n] = own[n];
-        u32 next = job.first + at + lane;
-        f32 offset = i32(at + lane - start) - i32(RUN / 2);
+        const bool follows_x = __any_sync(~0u, words[2]);
+        bool has_line = own_way >= LINE;
         judged -= at / 32;
 #pragma unroll 1
         do {
+          const u32 next = job.first + at + lane;
+          at += 32 * BATCH;
           u32 results[BATCH], wrong = 0;
           bool is_decided = true;
 #pragma unroll
           for (u32 n = 0; n < BATCH; n++) results[n] = result_of(next + 32 * n, origin, outputs);
 #pragma unroll
           for (u32 n = 0; n < BATCH; n++) digest += term(next + 32 * n, results[n]);
-          if (own_way >= NAN_) {
+          if (has_line) {
+            if (follows_x) {
 #pragma unroll
-            for (u32 n = 0; n < BATCH; n++) is_decided &= results[n] == words[1];
-          } else if (!$has_waves || own_way == CUBIC) {
+              for (u32 n = 0; n < BATCH; n++) is_decided &= results[n] - (next + 32 * n) == words[1];
+            } else {
+#pragma unroll
+              for (u32 n = 0; n < BATCH; n++) is_decided &= results[n] == words[1];
+            }
+            if (__all_sync(~0u, is_decided)) continue;
+            has_line = own_way != LINE;  // the cubic takes over
+          }
+          if (!has_line && (!$has_waves || own_way != WAVE)) {
+            const f32 offset = i32(next % RUN) - i32(RUN / 2);
+            is_decided = true;
 #pragma unroll
             for (u32 n = 0; n < BATCH; n++) {
               const Verdict verdict = check_cubic(words, next + 32 * n, results[n], offset + 32 * n);
               is_decided &= verdict.is_decided, wrong += verdict.is_misrounded;
             }
-            offset += 32 * BATCH;
-          } else {
+          } else if ($has_waves && !has_line) {
 #pragma unroll
             for (u32 n = 0; n < BATCH; n++) {
               const Verdict verdict = check_wave(words, next + 32 * n, results[n]);
               is_decided &= verdict.is_decided, wrong += verdict.is_misrounded;
             }
           }
-          misrounded += wrong, at += 32 * BATCH;
+          misrounded += wrong;
           if (const u32 others = __ballot_sync(~0u, !is_decided)) {
             // The whole batch of such a thread is queued, and filtered again input by input.
             uint2* end = queue + queued + __popc(others & (1u << lane) - 1) * BATCH;
@@ -139,7 +151,6 @@ judge(const Job* jobs, const u64* reached, u32 origin, u32 unwritten, const u32*
             queued += __popc(others) * BATCH;
             if (queued >= 32) break;
           }
-          next += 32 * BATCH;
         } while (at < stop);
         judged += at / 32;
         continue;

@@ -14,7 +14,7 @@ from sass121.numerics.cuda.kernel import ROWS, THREADS, JudgeKernel
 from sass121.numerics.digest import BLOCK, terms
 from sass121.numerics.filter import RUN, SEGMENT, Filter, Way
 from sass121.numerics.filter.cubic import NODES
-from sass121.numerics.filter.sieve import PLAN_WORDS
+from sass121.numerics.filter.sieve import PLAN_WORDS, check_curve
 from sass121.numerics.function import Function
 from sass121.numerics.tally import Tally
 
@@ -43,7 +43,7 @@ class FilteredKernel(JudgeKernel):
         plan = [variable(f"plan[{n}]") for n in range(PLAN_WORDS)]
 
         def check(way: Way) -> str:
-            return section(lambda: filter.check_way(way, plan, x, y, offset), _returned)
+            return section(lambda: check_curve(way, plan, x, y, offset), _returned)
 
         # The tables of the waves are read at random, which is quickest in shared memory.
         wave = check(Way.WAVE) if filter.has_waves else "return {};"

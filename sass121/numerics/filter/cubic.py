@@ -74,6 +74,31 @@ def fit_cubic(nodes: Sequence[Sequence[Lanes]], remainder: Lanes, limits: Limits
     return Cubic._make((rescale, *heads, *map(_without_subnormals, rest), *margins))
 
 
+class Line(NamedTuple):
+    """Results whose bits are `key` more than those of the input under `mask`."""
+
+    key: Lanes
+    mask: Lanes
+
+
+def fit_line(cubic: Cubic, first: Lanes) -> tuple[Lanes, Line]:
+    """Whether the cubic passes every result of some line, and that line.
+
+    Most inputs are so small or so large that a function is a constant there, or x itself.
+    """
+    is_inside = (cubic.value >= 2**23 + _HALF) & (cubic.value <= 2**24 - _HALF)  # of its binade
+    follows = (cubic.slope > 0.5) & is_inside
+    slope = abs(cubic.slope - where(follows, F32(1), F32(0))) + abs(cubic.slope_rest)
+    stray = _size((cubic.value_rest, slope, cubic.square, cubic.cube)) * (1 + 2.0**-18)
+    mask = where(follows, U32(0xFFFFFFFF), U32(0))
+    key = cubic.value.view(U32) - cubic.rescale - (first + _HALF & mask)
+    return (stray < cubic.limit) & (stray < 0.49 - cubic.doubt), Line(key, mask)
+
+
+def check_line(line: Line, x: Lanes, y: Lanes) -> Lanes:
+    return y - (x & line.mask) == line.key
+
+
 def _size(terms: Sequence[Lanes]) -> Lanes:
     """The largest value in a run of the polynomial with these coefficients, or more."""
     return reduce(lambda total, term: total * _HALF + abs(term), terms[::-1], terms[0] * 0)

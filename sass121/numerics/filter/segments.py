@@ -30,10 +30,11 @@ class Way(IntEnum):
     JUDGE = 0
     WAVE = 1
     CUBIC = 2
-    NAN = 3
-    UNDEFINED = 4
-    OVERFLOW = 5
-    UNDERFLOW = 6
+    LINE = 3  # a run of a CUBIC segment, whose rounded values are constant or follow x
+    NAN = 4
+    UNDEFINED = 5
+    OVERFLOW = 6
+    UNDERFLOW = 7
 
 
 class Segments(NamedTuple):

@@ -17,7 +17,15 @@ from sass121.fp.lanes import F32, F64, U32, Lanes, constant, maximum, minimum, w
 from sass121.fp.native import Only, Total
 from sass121.numerics.digest import BLOCK
 from sass121.numerics.filter.circular import QUARTER_TURNS, Wave, check_wave, plan_wave
-from sass121.numerics.filter.cubic import Cubic, check_cubic, fit_cubic, offset_in_run
+from sass121.numerics.filter.cubic import (
+    Cubic,
+    Line,
+    check_cubic,
+    check_line,
+    fit_cubic,
+    fit_line,
+    offset_in_run,
+)
 from sass121.numerics.filter.limits import RUN, Errors, Limits, Verdict
 from sass121.numerics.filter.segments import Segments, Way, survey
 from sass121.numerics.judge import Judge, Results, peak_name
@@ -27,10 +35,10 @@ from sass121.numerics.signature import Signature
 from sass121.numerics.specification import METRICS, Bound, Specification
 from sass121.numerics.tally import Tally
 
-Plan = Sequence[Lanes]  # uint32 words: the way, and what it needs
+Plan = Sequence[Lanes]  # uint32 words: the way; then a wave, or a line and perhaps a cubic
 
 LEAST_INPUTS = 1 << 25  # a shorter sweep would not win back the time to compile the filter
-PLAN_WORDS = 1 + len(Cubic._fields)
+PLAN_WORDS = 1 + len(Line._fields) + len(Cubic._fields)
 SAMPLE_STEP = 2047  # one input in so many is in the sample; odd, to vary their low bits
 IN_FLOAT64 = "float64"  # the tally's count of evaluations of the reference
 
@@ -84,7 +92,9 @@ class Filter:
 
         def cubic() -> tuple[Lanes, ...]:
             fit = fit_cubic(list(zip(ends[::2], ends[1::2], strict=True)), remainder, limits)
-            return padded(where(fit.limit > 0, way, int(Way.JUDGE)), *fit)
+            is_straight, line = fit_line(fit, first)
+            own = where(is_straight, U32(Way.LINE), where(fit.limit > 0, way, int(Way.JUDGE)))
+            return padded(own, *line, *fit)
 
         plan = when(way == int(Way.CUBIC), cubic, padded(way, result))
         if not self.has_waves:
@@ -107,24 +117,26 @@ class Filter:
                 )
         return Limits(Errors(**reached), Errors(**allowed))
 
-    def check_way(self, way: Way, plan: Plan, x: Lanes, y: Lanes, offset: Lanes) -> Verdict:
-        """`offset` is that of x from the middle of its run."""
-        if way is Way.CUBIC:
-            return check_cubic(Cubic(plan[1], *(word.view(F32) for word in plan[2:])), offset, y)
-        if way is Way.WAVE:
-            return check_wave(Wave(*plan[1:5], *(word.view(F32) for word in plan[5:8])), x, y)
-        return (y == plan[1]) | (plan[1] == SINGLE.nan) & SINGLE.is_nan(y), y & 0
+    def _check(self, plan: Plan, x: Lanes, y: Lanes) -> Verdict:
+        way = plan[0]
+        on_line = check_line(Line(*plan[1:3]), x, y) & (way >= int(Way.LINE))
+
+        def closer() -> Verdict:
+            wants_nan = (way == int(Way.NAN)) | (way == int(Way.UNDEFINED))
+            verdict = when(
+                (way == int(Way.CUBIC)) | (way == int(Way.LINE)),
+                lambda: check_curve(Way.CUBIC, plan, x, y, offset_in_run(x)),
+                (wants_nan & SINGLE.is_nan(y), y & 0),
+            )
+            if not self.has_waves:
+                return verdict
+            return when(way == int(Way.WAVE), lambda: check_curve(Way.WAVE, plan, x, y, x), verdict)
+
+        return when(~on_line, closer, (on_line, y & 0))
 
     def __call__(self, x: Lanes, y: Lanes, is_written: Lanes, plan: Plan) -> Results:
         """What the judge gives, but for the digest and the counts that `complete` adds."""
-        is_right, none = self.check_way(Way.NAN, plan, x, y, x)
-        verdict = is_right & (plan[0] >= int(Way.NAN)), none
-        for way in (Way.CUBIC, Way.WAVE)[: 1 + self.has_waves]:
-
-            def check(way: Way = way) -> Verdict:
-                return self.check_way(way, plan, x, y, offset_in_run(x))
-
-            verdict = when(plan[0] == int(way), check, verdict)
+        verdict = self._check(plan, x, y)
         is_decided = verdict[0] & is_written
 
         def judged() -> Results:
@@ -133,7 +145,7 @@ class Filter:
             return results | missed | {IN_FLOAT64: Total(constant(1, U32))}
 
         return {
-            "misrounded": Total(where(is_decided, verdict[1], 0)),
+            "misrounded": Total(is_decided & (verdict[1] > 0)),
             "left": Only(~is_decided, judged),
         }
 
@@ -144,6 +156,13 @@ class Filter:
         for way in _CONSTANT_WAYS:
             counts[way.name.lower()] = int(inputs[way]) - tally.totals.pop(_missed(way), 0)
         return Tally.merge([tally, Tally({name: n for name, n in counts.items() if n})])
+
+
+def check_curve(way: Way, plan: Plan, x: Lanes, y: Lanes, offset: Lanes) -> Verdict:
+    """`offset` is that of x from the middle of its run. Only a cubic needs it."""
+    if way is Way.CUBIC:
+        return check_cubic(Cubic(plan[3], *(word.view(F32) for word in plan[4:])), offset, y)
+    return check_wave(Wave(*plan[1:5], *(word.view(F32) for word in plan[5:8])), x, y)
 
 
 def _missed(way: Way) -> str:
