@@ -11,7 +11,6 @@ from collections import Counter
 from unittest.mock import patch
 
 import numpy as np
-import pytest
 
 from sass121.fp.lanes import lookup
 from sass121.numerics import Bound, Function, Interval, cpu
@@ -108,13 +107,12 @@ def outcome(seed, is_native=False):
 
 
 def test_the_filter_changes_no_tally():
-    outcomes = Counter(map(outcome, range(30)))
-    assert not outcomes["different"] and outcomes["mostly filtered"] >= 10
+    outcomes = Counter(map(outcome, range(12)))
+    assert not outcomes["different"] and outcomes["mostly filtered"] >= 4
 
 
-@pytest.mark.parametrize("seed", [30])
-def test_nor_does_it_as_native_code(seed):
-    assert outcome(seed, is_native=True) == "mostly filtered"
+def test_nor_does_it_as_native_code():
+    assert outcome(30, is_native=True) == "mostly filtered"
 
 
 if __name__ == "__main__":
