@@ -2,8 +2,8 @@
 
     python bench/sources.py [--size N]
 
-Each kind of source is assembled at N and at 10 N, in CPU time. No two lines of any run are alike,
-so that no cache hides the cost.
+Each kind of source is assembled at N and at 10 N, in CPU time, the lesser of two runs. No two lines
+of any run are alike, so that no cache hides the cost.
 """
 
 import argparse
@@ -64,6 +64,10 @@ def labels(spelling: str) -> Source:
 
 
 def seconds(source: Source, size: int) -> float:
+    return min(_once(source, size) for _ in range(2))
+
+
+def _once(source: Source, size: int) -> float:
     start = next(_runs) * 1_000_000
     text = "\n".join([*source(range(start, start + size)), "EXIT"])
     gc.collect()
