@@ -65,9 +65,10 @@ class Copies:
         if scoreboards & self._scoreboards:
             self.land(threads, groups_left)
         if scoreboards & self._bulk_scoreboards:
-            for warp in [warp for warp in self._bulk if threads[warp].any()]:
+            warps = [warp for warp in self._bulk if threads[warp].any()]
+            for warp in warps:
                 self._land_bulk(warp, groups_left + 1)
-            if self._watch:
+            if self._watch and warps:
                 self._watch.clocks.meet(threads)  # a scoreboard belongs to the whole warp
 
     def land(self, threads: Array, groups_left: int = -1, agent: int | None = None) -> None:

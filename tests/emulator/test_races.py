@@ -67,6 +67,24 @@ def test_only_the_barrier_or_wait_orders_two_accesses(body, between, options):
     ] == ["race"]
 
 
+def test_a_count_that_is_too_small_orders_nothing():
+    exchange = f"STS [slot], i; {{}}; {ACROSS}; LDS x, [slot]"
+    mbarrier = (
+        "MOV R20, (0x100000 - {0}) << 1; MOV R21, (0x100000 - {0}) << 11; "
+        f"STS.64 [shared_base + 504], R20; {BAR}; UMOV UR8, shared_base + 504; "
+    )
+    wait = (
+        "SYNCS.ARRIVE.TRANS64.A1T0 RZ, [UR8], RZ; "
+        "again: SYNCS.PHASECHK.TRANS64 P0, [UR8], RZ; @!P0 BRA again"
+    )
+    first_waits = wait.replace("again:", "ISETP.GE.AND P1, PT, i, 32, PT; @P1 EXIT; again:")
+    far = exchange.replace("128", "256").format(first_waits)
+    for count, kinds in ((96, []), (64, ["race"])):
+        assert [f.kind for f in findings(mbarrier.format(count) + far, block=96)] == kinds
+    for count, kinds in ((64, []), (32, ["race"])):
+        assert [f.kind for f in findings(exchange.format(f"{BAR}, {count}"))] == kinds
+
+
 def test_threads_may_write_one_value_together_but_not_different_ones():
     assert findings("STS [shared_base], RZ; STG.E global[own], i", grid=3) == ()
     (race,) = findings("STS [shared_base], i")

@@ -142,11 +142,20 @@ class Clocks:
         self._arrived[barrier].absorb(self.block_of[warps], knowledge)
 
     def pass_barrier(self, threads: Array, barrier: int) -> None:
-        """A barrier with no count also waits for the threads that exit."""
-        by_block = self._warps.by_block
+        """A barrier with no count also waits for the threads that exit.
+
+        If more warps come than it counts, the chip lets any of them pass without the others.
+        """
+        by_block, expected = self._warps.by_block, self._warps.expected[barrier]
+        is_crowded = (expected > 0) & (
+            WARP_SIZE * by_block(threads.any(axis=1)).sum(axis=1) > expected
+        )
+        if is_crowded.any():
+            self.meet(threads)
+            threads = threads & ~is_crowded[self.block_of, None]
         is_open = by_block(threads).any(axis=1)
         has_all = by_block(threads == self._exists).all(axis=1)
-        is_whole = is_open & (has_all | (self._warps.expected[barrier] == 0))
+        is_whole = is_open & (has_all | (expected == 0))
         self._block_met[is_whole] = self.tick()
         if self._ranks == 1:
             is_live = (by_block(self._warps.state) != EXITED).any(axis=1)

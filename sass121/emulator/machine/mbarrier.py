@@ -124,10 +124,13 @@ def _arrive(op: Operation, wave: Wave) -> None:
     places = find_mbarriers(op, wave, lanes, addresses, is_remote=kind == "RED")
     values = wave.active(op.bits()).astype(np.int64)
     arrivals, sizes = (constant + factor * values for constant, factor in amounts)
-    release_to(wave, lanes, places)
     old = np.zeros(len(lanes), U64)
-    for _, group in _groups(lanes // WARP_SIZE << 32 | places):
+    warps, knowledge = wave.watch.clocks.publish(wave.mask) if wave.watch else (lanes, None)
+    for key, group in _groups(lanes // WARP_SIZE << 32 | places):
         place, lane = int(places[group[0]]), int(lanes[group[0]])
+        if knowledge:  # warp by warp, since a phase may complete before the last of them
+            row = int(warps.searchsorted(key >> 32))
+            wave.mbarriers.gather(place, knowledge.at(slice(row, row + 1)))
         old[group] = wave.mbarriers.arrive(
             place, int(arrivals[group].sum()), int(sizes[group].sum()), lane, leaves
         )
