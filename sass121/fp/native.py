@@ -20,6 +20,8 @@ class Repeated:
     times: int
 
 
+_ALL = 1 << 32
+
 Argument = NDArray[Any] | np.generic | range | Repeated
 Kind = str | int  # "array", "scalar", "range", or how many times a value is repeated
 Signature = tuple[tuple[Kind, DType], ...]
@@ -56,12 +58,13 @@ class Only:
     compute: Callable[[], dict[str, Any]]
 
 
-def compile_lanes(function: Callable[..., Any]) -> Callable[..., Any]:
+def compile_lanes(function: Callable[..., Any], most_collected: int = _ALL) -> Callable[..., Any]:
     """`function` as native code, compiled at the first call with each kind of arguments.
 
     An argument is a flat array, a NumPy scalar, `Repeated`, or a `range` (uint32 lanes).
     `function` returns lanes, which come back as an array, or a `Total`, `Peak`, `Collect` or
-    `Only`, or a tuple or dict of those. Calls release the interpreter lock.
+    `Only`, or a tuple or dict of those. Calls release the interpreter lock. A `Collect` keeps
+    only its first `most_collected` values.
     """
     from sass121.fp import jit  # a sweep on the GPU needs the reductions, but not LLVM
 
@@ -72,7 +75,7 @@ def compile_lanes(function: Callable[..., Any]) -> Callable[..., Any]:
         signature = tuple(map(_kind_of, arguments))
         with compiling:
             if signature not in loops:
-                loop = Loop(function, signature)
+                loop = Loop(function, signature, most_collected)
                 loops[signature] = loop, jit.load(loop.source)
         loop, code = loops[signature]
         return loop.run(code, arguments)
@@ -95,8 +98,10 @@ def _stored(dtype: DType) -> DType:
 class Loop:
     """The LLVM source of one loop. Its buffers are the arguments, then what the results need."""
 
-    def __init__(self, function: Callable[..., Any], signature: Signature) -> None:
-        self._trace = Trace()
+    def __init__(
+        self, function: Callable[..., Any], signature: Signature, most_collected: int = _ALL
+    ) -> None:
+        self._trace, self._most_collected = Trace(), most_collected
         self._before: list[str] = []
         self._after: list[str] = []
         self._buffer_count = 0
@@ -267,7 +272,8 @@ class Loop:
 
     def _collect(self, values: Lanes, among: Lanes) -> Callable[[Any, int], Any]:
         trace, dtype = self._trace, _stored(values.dtype)
-        buffer = self._buffer(lambda count: np.empty(count, values.dtype))
+        most = self._most_collected  # later values all go to one vector's room behind these
+        buffer = self._buffer(lambda count: np.empty(min(count, most) + WIDTH, values.dtype))
         filled = self._buffer(lambda _: np.zeros(1, I64))
         chosen = self._is_live & among
 
@@ -282,7 +288,8 @@ class Loop:
             trace.lines.append(trace.call(name, "void", arguments))
             ones = [(vector_type(np.dtype(I64)), chosen.astype(I64).name)]
             added = trace.emit(trace.call(f"llvm.vector.reduce.add.v{WIDTH}i64", "i64", ones))
-            end = trace.emit(f"add i64 {start}, {added}")
+            bounds = [("i64", trace.emit(f"add i64 {start}, {added}")), ("i64", str(most))]
+            end = trace.emit(trace.call("llvm.smin.i64", "i64", bounds))
             trace.lines.append(f"store i64 {end}, ptr {filled}")
             return []
 

@@ -19,8 +19,10 @@ from sass121.numerics.function import Function
 from sass121.numerics.judge import Judge
 from sass121.numerics.runner import Origin, unwritten_mark, usable_cores
 from sass121.numerics.snippet import hash_code
-from sass121.numerics.tally import FEW, PIECE, Tallier, Tally
+from sass121.numerics.tally import FEW, Tallier, Tally
 from sass121.threads import Workers
+
+_PIECE = 1 << 22  # inputs to a call with no filter: enough to hide Python
 
 
 class CpuRunner:
@@ -43,7 +45,7 @@ class CpuRunner:
     def scan(self, blocks: Sequence[range]) -> Iterator[Tally]:
         is_small = sum(map(len, blocks)) <= FEW
         tally: Callable[[range], Tally] = partial(self._tallier, is_small=is_small)
-        size = PIECE
+        size = _PIECE
         if filter := Filter.of(self._specification, blocks):
             tally, size = FilteredScan(filter, self._outputs, blocks, is_small), BLOCK
         if is_small:

@@ -11,7 +11,6 @@ from sass121.fp.native import Collect, Only, Peak, Total, compile_lanes
 from sass121.numerics.digest import combine
 
 MOST_COLLECTED = 1 << 12  # open inputs of each kind that the first stage keeps from a block
-PIECE = 1 << 22  # inputs to a call: enough to hide Python, few enough to bound the memory
 FEW = 1 << 14  # NumPy takes this many inputs sooner than LLVM compiles the function
 
 
@@ -53,7 +52,7 @@ class Tallier:
 
     @cached_property
     def _native(self) -> Callable[..., Any]:
-        return compile_lanes(self._judge)
+        return compile_lanes(self._judge, self._most)
 
     def __call__(self, *arguments: Any, is_small: bool = False) -> Tally:
         """The first argument is a range of positions."""

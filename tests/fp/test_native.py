@@ -12,7 +12,7 @@ from sass121.errors import SassError
 from sass121.fp import jit, lanes
 from sass121.fp.fused import fma
 from sass121.fp.lanes import F32, F64, I32, I64, U8, U32, U64, when, where
-from sass121.fp.native import Collect, Loop, Peak, Total, compile_lanes
+from sass121.fp.native import Collect, Loop, Peak, Repeated, Total, compile_lanes
 
 COMPARISONS = (operator.eq, operator.ne, operator.lt, operator.le, operator.gt, operator.ge)
 TABLE = np.arange(50, dtype=U64) ** 9
@@ -139,3 +139,13 @@ def test_a_damaged_cache_is_not_run(tmp_path, monkeypatch):
     cached.write_bytes(whole[:100] + bytes(len(whole) - 100))
     assert compile_lanes(lambda x: Total(x))(range(10)) == 45
     assert cached.read_bytes() == whole
+
+
+def test_repeated_arguments_and_a_bounded_collection():
+    def function(x, step):
+        return Total(step), Collect(x + step, x & 1 == 1)
+
+    steps = Repeated(np.array([100, 200, 300], U32), 32)
+    total, collected = compile_lanes(function, 20)(range(70), steps)
+    assert total == 32 * 300 + 6 * 300
+    assert collected.tolist() == [x + 100 * (1 + x // 32) for x in range(1, 41, 2)]

@@ -13,7 +13,7 @@ from sass121.numerics.filter.limits import RUN
 from sass121.numerics.filter.segments import SEGMENT, Segments, Way
 from sass121.numerics.filter.sieve import PLAN_WORDS, SAMPLE_STEP, Filter
 from sass121.numerics.judge import Results
-from sass121.numerics.tally import PIECE, Tallier, Tally
+from sass121.numerics.tally import Tallier, Tally
 
 
 class FilteredScan:
@@ -51,11 +51,8 @@ class FilteredScan:
 
         # A vector must lie within one run, so a ragged start goes alone.
         head = next(split(block, RUN)) if block.start % RUN else block[:0]
-        pieces = (piece for piece in (head, *split(block[len(head) :], PIECE)) if piece)
-        tally = Tally.merge(
-            self._run(piece, plans[:, piece.start // RUN - block.start // RUN :])
-            for piece in pieces
-        )
+        parts = (head, plans), (block[len(head) :], plans[:, bool(head) :])
+        tally = Tally.merge(self._run(inputs, words) for inputs, words in parts if inputs)
         starts = firsts.astype(np.int64)
         lengths = np.minimum(starts + RUN, block.stop) - np.maximum(starts, block.start)
         evaluations = len(sample) + len(NODES) * int(is_cubic.sum())
