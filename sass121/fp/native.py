@@ -113,6 +113,7 @@ class Loop:
         bounds = [("i64", left), ("i64", str(WIDTH))]
         live = self._trace.emit(self._trace.call("llvm.smin.i64", "i64", bounds))
         self._is_live = lane < self._scalar(f"trunc i64 {live} to i32", np.dtype(U32))
+        self._every_lane = self._is_live
         self._position = self._scalar("trunc i64 %at to i32", np.dtype(U32)) + lane
         with np.errstate(all="ignore"):
             results = function(*[self._argument(*kind) for kind in signature])
@@ -199,15 +200,17 @@ class Loop:
         """A vector that starts at zero and ends in a buffer: its value, and how to set it."""
         buffer, vector = self._buffer(lambda _: np.empty(WIDTH, dtype)), vector_type(dtype)
         self._before += [
-            f"{buffer}.slot = alloca {vector}",
+            f"{buffer}.slot = alloca {vector}, align 64",
             f"store {vector} zeroinitializer, ptr {buffer}.slot",
         ]
         self._after += [
             f"{buffer}.last = load {vector}, ptr {buffer}.slot",
             f"store {vector} {buffer}.last, ptr {buffer}, align 1",
         ]
-        value = self._trace.value(f"load {vector}, ptr {buffer}.slot", dtype)
-        return value, lambda new: self._trace.lines.append(f"store {new}, ptr {buffer}.slot")
+        # Those that only some lanes reach stay in memory, and leave the registers to the rest.
+        kept, place = "volatile" * (self._is_live is not self._every_lane), f"ptr {buffer}.slot"
+        value = self._trace.value(f"load {kept} {vector}, {place}", dtype)
+        return value, lambda new: self._trace.lines.append(f"store {kept} {new}, {place}")
 
     def _results(self, results: Any) -> Callable[[Any, int], Any]:
         """Writes the code for results; what it returns reads them from the buffers, in order."""

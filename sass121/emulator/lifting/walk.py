@@ -17,6 +17,7 @@ from sass121.codec import Instruction
 from sass121.emulator.lifting.thread import EndlessLoopError, Thread, both, is_always, is_never
 from sass121.emulator.operation import Operation, unmodelled
 from sass121.emulator.registers import EmulationError, Fault, Name, undefined
+from sass121.emulator.wave import FLOW
 from sass121.flow import OUTSIDE, Graph, Liveness, find_blocks
 from sass121.flow.loops import Loop, Nest, nest_loops
 from sass121.flow.registers import FILES, FIRST_BIT, numbers_in
@@ -205,7 +206,7 @@ class Walk:
         return [path for path in paths if not is_never(path.mask)]
 
     def _transfer(self, op: Operation, index: int, mask: Lanes, guard: Lanes) -> list[Path]:
-        thread, mnemonic = self._thread, op.instruction.mnemonic
+        thread, step = self._thread, self._code.graph.steps[index]
         conditions = (op.instruction.guard, *op.predicates)
         if all(x.registers[0].file == "UP" or x.registers[0].is_constant for x in conditions):
             op.ignore("U")  # a uniform predicate is the same in every thread
@@ -214,17 +215,18 @@ class Walk:
             taken = both(op.predicate(), taken) if is_always(taken) else both(taken, op.predicate())
         thread.mask = both(mask, taken)
         going_on = Path(index + 1, both(mask, ~taken), thread.values)
-        if mnemonic == "EXIT":
-            thread.exit()
-            return [Path(EXITED, thread.mask, thread.values), going_on]
-        if mnemonic == "BPT":
-            op.one_of("TRAP")
+        if step.transfer == "end" and op.flag("TRAP"):
             op.sources.clear()
             thread.stop_where(taken, "the code traps")
             return [going_on]
-        if mnemonic not in ("BRA", "BRX", "BRXU", "CALL", "RET"):
-            raise unmodelled(mnemonic)
-        if mnemonic in ("CALL", "RET"):
+        if op.instruction.mnemonic not in FLOW:  # the emulator has no meaning for it either
+            raise unmodelled(op.instruction.mnemonic)
+        if step.transfer == "end":
+            thread.exit()
+            return [Path(EXITED, thread.mask, thread.values), going_on]
+        if step.is_absolute:
+            raise Fault("it goes to an absolute address")
+        if step.transfer in ("call", "return"):
             op.one_of("REL")
             op.ignore("NOINC", "NODEC")
         return [*self._jump(op, index), going_on]
