@@ -235,9 +235,11 @@ def _read_sections(elf: Elf, data: bytes) -> None:
 
 def _slice(data: bytes, offset: int, size: int, what: str) -> bytes:
     if size and offset + size > len(data):
+        is_one_short = what == "segment table" and offset + size == len(data) + 1
+        advice = ". CuPy drops a cubin's last byte, which is 0: append it" if is_one_short else ""
         raise SassError(
             f"truncated or corrupt cubin: its {what} ends at byte {offset + size}, "
-            f"but the file has {len(data)}"
+            f"but the file has {len(data)}{advice}"
         )
     return data[offset : offset + size] if size else b""
 

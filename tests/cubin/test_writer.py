@@ -6,7 +6,7 @@ from io import BytesIO
 import pytest
 from elftools.elf.elffile import ELFFile
 
-from sass121 import assemble, disassemble
+from sass121 import SassError, assemble, disassemble
 from sass121.cubin import read_cubin
 from sass121.files import data_path, read_text
 from sass121.isa.targets import TARGETS
@@ -96,3 +96,8 @@ def test_several_kernels_keep_their_own_resources():
     assert re.search(r"Function a:\s+REG:4 STACK:0 SHARED:1040 LOCAL:0 CONSTANT\[0\]:896", usage)
     assert re.search(r"Function b:\s+REG:12 STACK:0 SHARED:0 LOCAL:0 CONSTANT\[0\]:904", usage)
     assert assemble(disassemble(cubin)) == cubin
+
+
+def test_a_cubin_as_cupy_keeps_it_is_refused_with_the_remedy():
+    with pytest.raises(SassError, match="CuPy drops a cubin's last byte"):
+        read_cubin(compile_cuda(VECADD, "sm_121")[:-1])
