@@ -11,6 +11,7 @@ from collections import Counter
 from unittest.mock import patch
 
 import numpy as np
+import pytest
 
 from sass121.fp.lanes import lookup
 from sass121.numerics import Bound, Function, Interval, cpu
@@ -109,6 +110,16 @@ def outcome(seed, is_native=False):
 def test_the_filter_changes_no_tally():
     outcomes = Counter(map(outcome, range(12)))
     assert not outcomes["different"] and outcomes["mostly filtered"] >= 4
+
+
+@pytest.mark.parametrize("reference", ["sinpi", "sinturns", "cospi", "costurns"])
+def test_whole_turns_are_filtered(reference):
+    case = Case(0)
+    case.function, case.block = Function("planted", "", reference), range(0xCB800000, 0xCB800200)
+    case.outputs = np.full(512, -0.0 if "sin" in reference else 1, np.float32).view(np.uint32)
+    case.outputs[7] ^= 0x80000000
+    filtered = case.tally(True, False)
+    assert filtered.totals.pop(sieve.IN_FLOAT64) < 20 and filtered == case.tally(False, False)
 
 
 def test_nor_does_it_as_native_code():

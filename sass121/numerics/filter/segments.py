@@ -22,6 +22,7 @@ SEGMENT = 1 << 18
 
 _BINADE = 1 << 23
 _LEAST_WAVE = np.float32(32).view(U32)  # from here on a cubic cannot follow a sine for a whole run
+_LEAST_EVEN = np.float32(2**24).view(U32)  # from here on every float32 is an even number
 
 
 class Way(IntEnum):
@@ -54,8 +55,14 @@ def survey(specification: Specification, reference: Reference, numbers: NDArray[
         if np.isnan(np.asarray(at_nan.low)).all() and not np.asarray(at_nan.is_unknown).any():
             is_nan = sizes > SINGLE.infinity
             found.ways[is_nan], found.results[is_nan] = Way.NAN, SINGLE.nan
-        if reference.basic and reference.root.operation in QUARTER_TURNS:
+        name = reference.root.operation if reference.basic else None
+        is_even = is_left & (sizes >= _LEAST_EVEN)
+        if name in QUARTER_TURNS:
             found.ways[is_left & (sizes >= _LEAST_WAVE)] = Way.WAVE
+        elif name in ("sinpi", "sinturns"):  # which is zero at every even number
+            found.ways[is_even], found.results[is_even] = Way.UNDERFLOW, (starts ^ sizes)[is_even]
+        elif name in ("cospi", "costurns"):  # which is 1 there, so its cubic leaves no remainder
+            found.ways[is_even] = Way.CUBIC
         else:
             _find_constants(specification, reference, starts, is_left, found)
         is_left = is_left & (found.ways == Way.JUDGE)
