@@ -88,7 +88,7 @@ def fit_line(cubic: Cubic, first: Lanes) -> tuple[Lanes, Line]:
     """
     is_inside = (cubic.value >= 2**23 + _HALF) & (cubic.value <= 2**24 - _HALF)  # of its binade
     follows = (cubic.slope > 0.5) & is_inside
-    slope = abs(cubic.slope - where(follows, F32(1), F32(0))) + abs(cubic.slope_rest)
+    slope = abs(cubic.slope - follows.astype(F32)) + abs(cubic.slope_rest)
     stray = _size((cubic.value_rest, slope, cubic.square, cubic.cube)) * (1 + 2.0**-18)
     mask = where(follows, U32(0xFFFFFFFF), U32(0))
     key = cubic.value.view(U32) - cubic.rescale - (first + _HALF & mask)
