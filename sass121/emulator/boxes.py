@@ -20,11 +20,15 @@ class Layout(NamedTuple):
     sources: Array  # the global addresses of those that are
 
 
-def box_layout(tiling: Tiling, corner: Sequence[int], start: int, lane: int) -> Layout:
+def box_layout(
+    tiling: Tiling, corner: Sequence[int], start: int, lane: int, is_store: bool = False
+) -> Layout:
+    """A store writes all 16 bytes of the unit in which a row ends, as Hopper does."""
     element = tiling.element
     first, end = (element.global_bytes(count) for count in (corner[0], tiling.shape[0]))
     if element.shared_bytes(8 * corner[0]) % (8 * UNIT) or first % UNIT:
         raise Fault(f"misaligned: the box starts {first} bytes into a row", lane)
+    end += -end % UNIT * is_store
     size = 4 if element.is_padded else element.size if end % UNIT else UNIT
     offsets = np.arange(0, element.global_bytes(tiling.box[0]), size)
     filled = element.global_bytes(UNIT) if element.is_padded else UNIT  # of each unit

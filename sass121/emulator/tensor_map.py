@@ -2,9 +2,11 @@
 
 NVIDIA calls the bytes opaque. Their layout here is the one that ptxas edits for
 `tensormap.replace`, which is the same for both targets, so a kernel may also build its own.
+The other fields are as the driver writes them for a Hopper.
 """
 
 import math
+import operator
 import struct
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
@@ -21,7 +23,7 @@ MAP_BYTES = 128
 SWIZZLES = (0, 32, 64, 128)
 UNIT = 16  # the bytes that copies align to, and that a swizzle moves together
 
-_LAYOUT = struct.Struct("<QI4II5I3s5BII")
+_LAYOUT = struct.Struct("<QI4II5I3s5BIIII")
 _FP4 = "float4_e2m1fn"
 _MAX_RANK, _MAX_BOX, _MAX_STEP = 5, 256, 8
 _PADDED_ROW = 128
@@ -133,7 +135,9 @@ class Tiling:
             sum(step - 1 << 3 * axis for axis, step in enumerate(self.steps)).to_bytes(3, "little"),
             *padded([size - 1 for size in self.box], _MAX_RANK),
             0,
-            self.element.global_bytes(math.prod(self.counts)),
+            self.element.global_bytes(math.prod(map(operator.floordiv, self.box, self.steps))),
+            0,
+            8 * self.swizzle or UNIT,  # the period of the swizzle
         ).ljust(MAP_BYTES, b"\0")
 
     @classmethod

@@ -110,7 +110,7 @@ class Copier:
             raise unmodelled("a store of padded values")
         if min(corner) < 0:
             raise Fault(f"a stored box may not start before its tensor, at {corner}", self.lane)
-        layout = box_layout(tiling, corner, source, self.lane)
+        layout = box_layout(tiling, corner, source, self.lane, is_store=True)
         self.send(
             self._touch(
                 wave.grid.memory, layout.sources, layout.size, UPDATE if operation else WRITE
