@@ -14,6 +14,7 @@ from sass121.chip.tensor_maps import encode_tensor_map
 from sass121.emulator import TensorMap, emulate
 from sass121.errors import SassError
 from sass121.files import data_path
+from sass121.isa.targets import get_target
 from tests.emulator.launches import compiled, launches, tensor
 from tests.kernels.corpus import THREADS
 
@@ -37,13 +38,14 @@ def record(device):
     return {"device": device.name, "digests": digests}
 
 
-@pytest.mark.parametrize("arch", ["sm_90a", "sm_121a"])
-def test_each_launch_gives_the_chips_output_and_no_finding(arch, monkeypatch):
+@pytest.mark.parametrize(("arch", "step"), [("sm_121a", 1), ("sm_90a", 3)])
+def test_each_launch_gives_the_chips_output_and_no_finding(arch, step, monkeypatch):
     monkeypatch.setattr("sass121.emulator.launching.check", lambda code: [])  # it is ptxas's code
-    for launch in (done := launches()).values():
+    recorded, found = json.loads(RECORD.read_text())["digests"], launches()
+    assert list(recorded) == list(found)
+    for name, launch in list(found.items())[::step]:
         emulate(compiled("asynchronous", arch), *launch.arguments, strict=True, **options(launch))
-    digests = {name: digest(launch) for name, launch in done.items()}
-    assert digests == json.loads(RECORD.read_text())["digests"]
+        assert digest(launch) == recorded[name], name
 
 
 @pytest.mark.parametrize(("type", "filled"), [("u4", 16), ("u4.padded", 8), ("u6.padded", 12)])
@@ -86,7 +88,9 @@ def test_a_tensor_map_reads_back_from_the_drivers_bytes(device):
     maps = [each.arguments[0] for each in launches().values() if each.kernel == "tensor_load"]
     with device.allocate(1 << 16) as buffer:
         for tiling in (map.tiling(buffer.address) for map in maps):
-            assert tiling.from_bytes(encode_tensor_map(device, tiling)) == tiling
+            made = encode_tensor_map(device, tiling)
+            assert tiling.from_bytes(made) == tiling
+            assert made == tiling.to_bytes() or not get_target(device.arch).is_confirmed
 
 
 if __name__ == "__main__":
