@@ -12,6 +12,7 @@ from sass121.numerics.exact import Arbiter, describe
 from sass121.numerics.references import OPERATIONS, find_reference
 from sass121.numerics.references.enclosure import enclose
 from sass121.numerics.references.named import BASIC, BESSEL
+from sass121.numerics.references.taylor import enclose_by_model, fit_model
 
 INF, NAN = math.inf, math.nan
 OWN = [name for name in BASIC if name in OPERATIONS and name not in BESSEL]
@@ -256,3 +257,21 @@ def test_the_deepest_expression_stays_within_the_stack():
     text = "+".join("x" * 240)
     with np.errstate(all="ignore"):
         assert enclose(find_reference(text).root, [np.array([2.0])]).low == exact(text, 2) == 480
+
+
+@pytest.mark.parametrize(
+    ("text", "function", "low"),
+    [
+        ("x - sin(x)", lambda x: x - mp.sin(x), 2.0**-30),
+        ("log(x + sqrt(x * x + 1))", mp.asinh, -1.5 * 2.0**40),
+        ("1 / (x - tanh(x))", lambda x: 1 / (x - mp.tanh(x)), 2.0**-20),
+    ],
+)
+def test_polynomial_of_a_run_holds_what_is_left_of_a_cancellation(text, function, low):
+    xs = np.float32(np.linspace(low, low + abs(low) / 256, 7)).astype(np.float64)
+    model = fit_model(find_reference(text).root, xs[0], xs[-1], 0)
+    with np.errstate(all="ignore"):
+        span = enclose_by_model([np.array([number], float) for number in model.numbers()], xs)
+    with mp.workprec(400):
+        for x, low, high in zip(xs, span.low, span.high, strict=True):
+            assert low < function(mp.mpf(x)) < high < low + abs(low) * 2**-42

@@ -25,6 +25,7 @@ from sass121.numerics.references.precision import precision
 from sass121.numerics.references.series import (
     PI,
     SMALL,
+    UNDER_ONE,
     odd,
     polynomial,
     short_of,
@@ -102,9 +103,14 @@ def tan(x: Lanes) -> Lanes:
 
 def _of_half_turns(x: Lanes, phase: float) -> Lanes:
     angle = _modulo_two(x)
-    value = _sine((angle, 0.0, 0.0), phase)
-    from_peak = abs(angle) - (0.5 - phase)
-    return _within_one(value, from_peak == rint(from_peak))
+
+    def in_general() -> Lanes:
+        from_peak = abs(angle) - (0.5 - phase)
+        return _within_one(_sine((angle, 0.0, 0.0), phase), from_peak == rint(from_peak))
+
+    # Most floats are tiny, or whole turns.
+    near_zero = where(angle == 0, 1.0, UNDER_ONE) if phase else angle * math.pi
+    return when(~(abs(angle) < 2.0**-30), in_general, near_zero)
 
 
 def sinpi(x: Lanes) -> Lanes:

@@ -8,7 +8,7 @@ import math
 from collections.abc import Callable, Sequence
 from typing import Any, NamedTuple
 
-from flint import arb, arb_series
+from flint import arb, arb_poly, arb_series
 
 from sass121.fp.fused import fma
 from sass121.fp.lanes import Lanes
@@ -27,6 +27,7 @@ _BITS = 1024
 _ORDERS = (TERMS, 64)  # the remainder of a long series hides a deeper cancellation
 _GOOD = 2.0**-44
 _HEAD_BITS = 32
+_INFINITIES = (math.inf, -math.inf)
 _HORNER_ERROR = 2.0**-48  # of TERMS fused steps on rounded coefficients, beside their sum
 
 _SERIES = {
@@ -117,15 +118,18 @@ def fit_model(root: Node, low: float, high: float, negligible: float) -> Model |
     try:
         for order in _ORDERS:
             with precision(_BITS, order + 1):
-                terms = _expand(root, arb(centre), step, order)
-                reach = arb(radius) / step
+                at_centre, reach = _expand(root, arb(centre), step, order), arb(radius) / step
+                terms = _terms(at_centre[root], order)
                 sizes = [abs(term) * reach**n for n, term in enumerate(terms)]
                 allowed = sum(sizes[:TERMS]).upper() * _GOOD + negligible
                 error = sum(sizes[TERMS:], arb(0))
                 if not error < allowed:
                     return None
-                last = _expand(root, arb(centre, radius), step, order + 1)[order]
-                error += abs(last) * reach**order
+                try:
+                    over = _expand(root, arb(centre, radius), step, order + 1, at_centre)
+                except Unsure:  # a longer series may yet show what is left of a cancellation
+                    continue
+                error += abs(_terms(over[root], order + 1)[order]) * reach**order
                 if error < allowed:
                     return _rounded(centre, step, terms[:TERMS], error, allowed)
     except (Unsure, ValueError, ZeroDivisionError):  # a pole, a kink or a jump may be in the run
@@ -162,8 +166,26 @@ def _sign(series: arb_series) -> int:
     return int(reals.sign(Real(reals.ZERO, _first(series))))
 
 
-def _expand(root: Node, x: arb, step: float, length: int) -> list[arb]:
-    """The Taylor coefficients of root(x + step u), for every x in the ball."""
+def _terms(series: arb_series, length: int) -> list[arb]:
+    if series.prec < length:
+        raise Unsure
+    return [*series.coeffs(), *[arb(0)] * length][:length]
+
+
+def _recentred(over: arb_series, at_centre: arb_series, reach: arb, length: int) -> arb_series:
+    """A sum's series over the whole run, from its series at the centre and its last term.
+
+    Over a ball, terms that cancel add up their widths. At the centre they have none.
+    """
+    terms = [*_terms(at_centre, length - 1), _terms(over, length)[-1]]
+    shifted = arb_poly(terms)(arb_poly([arb(0, reach.upper()), 1]))
+    return arb_series(shifted.coeffs(), prec=length)
+
+
+def _expand(
+    root: Node, x: arb, step: float, length: int, at_centre: dict[Node, Any] | None = None
+) -> dict[Node, Any]:
+    """The Taylor series of each part at x + step u, for every x in the ball."""
     done: dict[Node, Any] = {node("x"): arb_series([x, step], prec=length)}
 
     def constant(value: reals.Value | None) -> arb_series:
@@ -184,7 +206,11 @@ def _expand(root: Node, x: arb, step: float, length: int) -> list[arb]:
             return of(parts[0]) is None
         operands = [of(each) for each in parts]
         if name in _ARITHMETIC:
-            return _ARITHMETIC[name](*operands)
+            result = _ARITHMETIC[name](*operands)
+            is_sum = name in ("add", "subtract") and part is not root
+            if is_sum and at_centre and part in at_centre and _first(result).contains(0):
+                return _recentred(result, at_centre[part], x.rad() / step, length)
+            return result
         if name == "whole_power":
             power = operands[0] ** abs(int(part.number))
             return power if part.number > 0 else _ARITHMETIC["divide"](1, power)
@@ -201,10 +227,5 @@ def _expand(root: Node, x: arb, step: float, length: int) -> list[arb]:
                 raise Unsure
         return done[part]
 
-    series = of(root)
-    if series.prec < length:
-        raise Unsure
-    return [*series.coeffs(), *[arb(0)] * length][:length]
-
-
-_INFINITIES = (math.inf, -math.inf)
+    of(root)
+    return done
