@@ -1,7 +1,9 @@
 """Compare a chip's matrix with the latency model, and keep it as the model's evidence.
 
     sass121 profile --only matrix --json > chip.json
-    python bench/hazard_matrix.py [--write] chip.json
+    python bench/hazard_matrix.py [--write] chip.json...
+
+Of several files, each row's longest floor is taken.
 
 --write makes sass121/hazards/data/measured-TARGET.txt anew, and also
 golden/hazards/matrix-TARGET.json.gz, which stands in for the chip in tests.
@@ -15,15 +17,15 @@ from collections import Counter, defaultdict
 from pathlib import Path
 
 from sass121.files import data_path, read_text, write_atomically
-from sass121.hazards import load_latencies
 from sass121.hazards.datafile import DATA_FOLDER, VERSION_LINE
 from sass121.hazards.latencies import Cell, get_model
 from sass121.hazards.measured import Floor, Measured
+from sass121.hazards.measured_files import matrix_cells
 from sass121.isa.targets import get_target
 from sass121.profile.matrix.measuring import unchecked
 
 HEADER = """{version}
-# The least gaps that gave right results on our chip. Made by bench/hazard_matrix.py from the
+# The least gaps that gave right results on our chips. Made by bench/hazard_matrix.py from the
 # {rows:,} rows of `sass121 profile --only matrix`.
 #
 #   floors HAZARD FILE CHIP
@@ -45,11 +47,17 @@ def model_text(measured: Measured, rows: int) -> str:
 
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("file", type=Path)
+    parser.add_argument("files", nargs="+", type=Path)
     parser.add_argument("--write", action="store_true")
     options = parser.parse_args()
-    measured = load_latencies(options.file)
-    floors = [Floor(**row) for row in json.loads(read_text(options.file))["matrix"]]
+    documents = [json.loads(read_text(path)) for path in options.files]
+    rows = sorted(
+        (Floor(**row) for each in documents for row in each["matrix"]), key=lambda row: row[:4]
+    )
+    floors = list({floor[:3]: floor for floor in rows}.values())
+    (arch,) = {each["arch"] for each in documents}
+    chips = " and ".join(sorted({each["device"].split()[1] for each in documents}))
+    measured = Measured(arch, chips, (), matrix_cells(floors, arch))
     tag = get_target(measured.arch).latencies
     model, outcomes = get_model(tag), Counter()
     for cell, cycles in sorted(measured.cells.items()):

@@ -26,7 +26,7 @@ from sass121.errors import SassError
 
 COUNTS = {"cub": 12, "inductor": 60, "trial": 10, "triton": 170, "cupy": 100}
 OURS = "sass121.hazards:reschedule"
-SHORTEST_TIMED = 20.0  # microseconds
+SHORTEST_TIMED = 20.0  # microseconds; the ten fixed kernels count in any case
 MOST_FAULTS = 3
 JOB_SECONDS = 120
 GRACE_SECONDS = 8  # for a workload that is being compiled at the deadline
@@ -83,7 +83,11 @@ def report(outcomes: list[Outcome], times: dict[str, list[float]], schedulers: l
     print(f"{len(kernels)} distinct kernels filled the GPU and gave the same bits", end=" ")
     print(f"{worker.RUNS} times:", dict(Counter(source for source, _ in kernels.values())))
     print("  with", dict(Counter(use for _, kernel in kernels.values() for use in kernel.uses)))
-    long = {name: row for name, row in times.items() if row[0] >= SHORTEST_TIMED}
+    long = {
+        name: row
+        for name, row in times.items()
+        if row[0] >= SHORTEST_TIMED or name.startswith("trial")
+    }
     for column, scheduler in enumerate(["ptxas again", *schedulers] if long else (), 1):
         ratios = {name: row[column] / row[0] for name, row in long.items()}
         worst = max(ratios, key=ratios.__getitem__)
@@ -101,7 +105,7 @@ def main() -> None:
         parser.add_argument(f"--{source}", type=int, default=count, help="how many workloads")
     parser.add_argument("--scheduler", action="append", metavar="MODULE:FUNCTION")
     parser.add_argument("--seconds", type=float, default=3600, help="start no workload after this")
-    parser.add_argument("--rounds", type=int, default=21, help="of timing; 0 for none")
+    parser.add_argument("--rounds", type=int, default=31, help="of timing; 0 for none")
     parser.add_argument("--keep", type=Path, help="a folder for the cubins and the results")
     parser.add_argument("--caches", help="a folder for the compilers' caches, to use again")
     options = parser.parse_args()

@@ -5,7 +5,6 @@ from random import Random
 import torch
 import triton
 import triton.language as tl
-from triton.tools.tensor_descriptor import TensorDescriptor
 
 from bench.soak import triton_kernels as kernels
 
@@ -107,18 +106,10 @@ def draw_tma(chance: Random):
 
 
 def draw_specialized(chance: Random):
-    size, m, n, k = 3072, 128, chance.choice([64, 128, 256]), chance.choice([32, 64])
-    dtype, stages = chance.choice([HALF, BRAIN]), chance.randint(2, 3)
-    source = torch.randn(size, size, device="cuda", dtype=dtype)
-    left, right = (TensorDescriptor.from_tensor(source, [rows, k]) for rows in (m, n))
-    output = torch.empty_like(source)
-
-    def call():
-        kernel = kernels.matmul_specialized[size // m, size // n]
-        kernel(left, right, output, size, m, n, k, num_warps=4, num_stages=stages)
-        return [output]
-
-    return f"matmul_specialized {dtype} {m} {n} {k} {stages}", call
+    n, k, dtype = chance.choice([64, 128]), chance.choice([32, 64]), chance.choice([HALF, BRAIN])
+    grid = (torch.cuda.get_device_properties().multi_processor_count,)
+    options = {"num_warps": 4, "num_stages": chance.randint(2, 4)}
+    return launch("matmul_specialized", grid, (3072, 3072), dtype, 2, 3072, 128, n, k, **options)
 
 
 def draw_attention(chance: Random, name: str):

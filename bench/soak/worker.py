@@ -16,6 +16,7 @@ from sass121.hazards import Code
 from sass121.isa.model import OPCODE_FIELD
 
 RUNS = 20
+RUNS_IN_DOUBT = 400  # of the original, before a difference is laid to the scheduler
 USES = {
     "wgmma": {"HGMMA", "IGMMA", "QGMMA"},
     "mma": {"HMMA", "IMMA", "DMMA"},
@@ -133,7 +134,9 @@ def compare(scheduler: str) -> Outcome:
     with import_module("bench.soak.replay").own_stream():
         if workload.add_variant(variant, RUNS):
             return outcome
-    _prepared.pop()
+        _prepared.pop()
+        if not workload.add_variant(workload.launches, RUNS_IN_DOUBT):
+            return outcome._replace(verdict="skipped", detail="its own result varies")
     return outcome._replace(verdict="different", detail=scheduler)
 
 

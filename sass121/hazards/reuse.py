@@ -41,13 +41,10 @@ def useful_flags(program: TimedCode, free: set[int], cycles: Sequence[int]) -> l
             if (bit, mask) in later.reuse_slots and not mask & written:
                 is_accumulator = effects.unit.matrix and (bit, mask) == effects.reuse_slots[-1]
                 if not is_accumulator and (
-                    ALWAYS or later.unit.matrix or bank_reads(later.reads, mask) > busy
+                    later.unit.matrix or bank_reads(later.reads, mask) > busy
                 ):
                     flags[first] |= 1 << bit
     return flags
-
-
-ALWAYS = False
 
 
 def _may_reuse(effects: Effects) -> bool:

@@ -105,7 +105,8 @@ class _Assignment:
                 continue
             signal = self._signal(index)
             for flight in results if signal == "W" else sources if signal else ():
-                flight.awaited = min(flight.start + 1, len(self._line.indices) - 1)
+                place = flight.start + self._waiter_after(index) - index
+                flight.awaited = min(place, flight.awaited or len(self._line.indices) - 1)
             has_results = effects.writes or unit.counted or signal == "W"
             writes = bool(has_results) and not effects.forbids("nowrite")
             if writes:
@@ -157,7 +158,7 @@ class _Assignment:
         self._tracer.forget()
         self._memory_tracer.forget()
         for index, of_results in sorted(self._line.flights, key=urgency):
-            is_ordered = self._ordering and not self._program.effects[index].unit.private
+            is_ordered = self._ordering and not self._program.effects[index].unit.is_unordered
             ordered = self._memory_tracer.conflicts(index, of_results) if is_ordered else ()
             for conflict in chain(ordered, self._tracer.conflicts(index, of_results)):
                 if (scoreboard := self._tracer.scoreboard_for(conflict)) is not None:
@@ -197,17 +198,12 @@ class _Assignment:
             used &= ~(1 << self._group)
         for index in self._fences:
             self._wait(self._fence_place(index), used)
-        # A load into RZ has no register by which a conflict could show.
-        loads = (
-            n for n, each in enumerate(program.effects) if each.unit.counted and not each.writes
-        )
-        unseen = reduce(or_, (raised_by(self._controls[n]) for n in loads), 0)
-        for index in self._ordering:
-            self._wait(self._fence_place(index), unseen)
         for index in (index for index, of_results in self._line.flights if of_results):
             effects = program.effects[index]
             is_ungrouped = effects.unit.commits and self._group is None
-            if effects.unit.signals or is_ungrouped or not effects.opcode:
+            # A load into RZ has no register by which an mbarrier's conflict with it could show.
+            is_unseen = self._ordering and effects.unit.counted and not effects.writes
+            if effects.unit.signals or is_ungrouped or is_unseen or not effects.opcode:
                 self._wait(self._waiter_after(index), raised_by(self._controls[index]))
 
     def _fence_place(self, index: int) -> int:
@@ -223,13 +219,21 @@ class _Assignment:
         return place
 
     def _waiter_after(self, index: int) -> int:
-        """The next instruction that ptxas lets wait. A fence's result cannot be put off so long."""
+        """Where a signal is waited for: a fence's at once, and a bulk copy's by the next branch."""
         every = self._program.effects
-        for later in range(index + 1, min(index + _FARTHEST_MOVE, self._program.size)):
-            is_due = every[later].step.transfer or every[index].unit.signals == "W"
-            if every[later].can_wait and (every[later].habit.may_wait or is_due):
-                return later
-        return index + 1
+        is_urgent = every[index].unit.signals == "W"
+        may_linger = every[index].unit.signals == "R" and every[index].late_reads
+        following = range(index + 1, min(index + _FARTHEST_MOVE, self._program.size))
+        last = index + 1
+        for later in following:
+            effects = every[later]
+            is_due = is_urgent or effects.step.transfer or effects.unit.joins
+            if later in self._waiters and (effects.habit.may_wait or is_due):
+                last = later
+                is_due = is_due or not may_linger
+            if is_due and (last in self._waiters or effects.step.transfer):
+                break
+        return last
 
     def _wait(self, index: int, mask: int) -> bool:
         """Whether that changed anything."""

@@ -153,8 +153,8 @@ def floor_of(program: TimedCode, dependence: Dependence) -> Evidence | None:
         own = Evidence(measured.cells[cell], f"measured on {measured.device}")
     if own and not (is_address or earlier.unit.matrix):
         # One instruction stood for its unit, and a probe can pass where other code fails.
-        cycles = own.cycles + 1 if own.cycles > 1 else 1
-        return own._replace(cycles=max(cycles, _SHORTEST_READ if cell.hazard == "raw" else 1))
+        shortest = _SHORTEST_READ if cell.hazard == "raw" else 1
+        return own._replace(cycles=max(own.cycles + 1, shortest))
     results = earlier.writes
     is_first = earlier.unit.matrix and not mask & results << results.bit_count() // 2
     mnemonics = [effects.opcode.partition(".")[0] for effects in (earlier, later)]

@@ -30,7 +30,7 @@ class Flight:
     queue: str
     latency: int
     registers: int
-    is_private: bool
+    is_unordered: bool
     start: int  # a place in the run
     done: int  # a time
     awaited: int | None = None  # the place of the first instruction that needs it done
@@ -103,7 +103,7 @@ class _Clock:
         if index in self._arriving:
             self._resume(self._arriving.pop(index), place)
         if is_fence or unit.orders:
-            self._await([each for each in self._open if is_fence or not each.is_private], place)
+            self._await([each for each in self._open if is_fence or not each.is_unordered], place)
             self._forget_done()
         for side, touched in enumerate((effects.reads | effects.writes, effects.writes)):
             if touched := touched & self._held[side]:
@@ -118,7 +118,7 @@ class _Clock:
             ):
                 done = self._finish(queue, usual) if mask else self._now + usual
                 self._start(
-                    Flight(index, of_results, queue, usual, mask, unit.private, place, done)
+                    Flight(index, of_results, queue, usual, mask, unit.is_unordered, place, done)
                 )
         elif effects.step.transfer == "jump" and index not in self._graph.guessed:
             self._forget_done()

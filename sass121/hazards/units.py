@@ -31,6 +31,11 @@ class Unit(NamedTuple):
     commits: str | None
 
     @property
+    def is_unordered(self) -> bool:
+        """Whether an instruction that `orders` memory need not wait for it."""
+        return self.private or self.orders
+
+    @property
     def needs_stalls(self) -> bool:
         return self.timing in ("fixed", "unknown")
 

@@ -77,6 +77,16 @@ def test_an_arrival_waits_for_memory_and_not_for_arithmetic():
     assert not waits_for(arrive, root.write_scoreboard)
 
 
+def test_a_bulk_copy_has_read_its_registers_by_the_next_branch():
+    copy, move, leave = controls("UTMALDG.2D [UR8], [UR4]\nMOV R0, RZ\n@P0 EXIT")
+    assert waits_for(leave, copy.read_scoreboard) and not move.wait_mask
+
+
+def test_an_invalidated_mbarrier_is_waited_for():
+    invalidate, barrier = controls("SYNCS.CCTL.IV [UR8]\nBAR.SYNC.DEFER_BLOCKING 0x0")
+    assert waits_for(barrier, invalidate.write_scoreboard)
+
+
 def test_nothing_is_in_flight_at_a_call_to_other_code():
     load, store, call, _ = controls(f"{LOAD}\nSTS [R8], R9\nCALL.ABS.NOINC 0x0\nEXIT")
     assert waits_for(call, load.write_scoreboard) and waits_for(call, store.read_scoreboard)

@@ -101,7 +101,7 @@ def test_a_gap_that_hopper_bore_with_a_cycle_to_spare_is_a_warning():
     listing = "S{} | DFMA R0, R2, R4, R6\nFFMA R8, R0, R0, R0"
     assert [verdicts(listing.format(gap), "sm_90") for gap in (8, 9, 10)] == [
         [("error", "nak-sm100")],
-        [("warning", "measured on NVIDIA H200")],
+        [("warning", "measured on H100 and H200")],
         [],
     ]
 
