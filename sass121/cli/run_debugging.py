@@ -116,7 +116,7 @@ class Session:
                     case ["break" | "b", where]:
                         self.debugger.add_break(where.strip())
                     case ["thread", position]:
-                        state = state.of(read_shape(None, None, position) or 0)
+                        state = state.of([click.INT(size) for size in position.split(",")])
                     case ["registers" | "r"]:
                         self._show_registers(state)
                     case ["help" | "h" | "?"]:

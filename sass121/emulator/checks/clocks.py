@@ -148,7 +148,7 @@ class Clocks:
         """
         by_block, expected = self._warps.by_block, self._warps.expected[barrier]
         is_crowded = (expected > 0) & (
-            WARP_SIZE * by_block(threads.any(axis=1)).sum(axis=1) > expected
+            WARP_SIZE * by_block(ballot(threads) != 0).sum(axis=1) > expected
         )
         if is_crowded.any():
             self.meet(threads)

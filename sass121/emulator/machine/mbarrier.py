@@ -1,6 +1,6 @@
 """The instructions that set up, arrive at and wait for mbarriers."""
 
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from functools import partial
 
 import numpy as np
@@ -196,7 +196,7 @@ def store_and_count(op: Operation, wave: Wave) -> None:
     touch = Touch(op.instruction, wave.shared, lanes, places, size, WRITE if is_store else UPDATE)
     for place, group in _groups(mbarriers):
         values = [word[group] for word in words]
-        land: partial[object] = partial(store_words, wave.shared, places[group], size, values)
+        land: Callable[[], object] = partial(store_words, wave.shared, places[group], size, values)
         if update:
             operands = [np.asarray(join_words([*values])).view(dtype)]
             land = partial(apply_in_turn, wave.shared, places[group], update, operands)
