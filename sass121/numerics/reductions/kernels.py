@@ -71,7 +71,7 @@ class Kernels:
         return np.concatenate(parts, axis=1)
 
     def _launch(self, kernel: str, *arguments: object, **shape: Any) -> None:
-        run(self.cubin, *arguments, kernel=kernel, backend=self.backend, **shape)
+        run(self.cubin, *arguments, kernel=kernel, backend=self.backend, races=False, **shape)
 
 
 def as_row(values: ArrayLike, operations: Sequence[str]) -> Floats:
