@@ -30,6 +30,7 @@
     fast_exponential rounded, e, e_low, z, z_low
     power_of_two power, rounded
     pair_times tail, tail_low, p, p_low, e
+    FFMA tail_low, p_low, e_low, tail_low
     FFMA tail_low, p, e_low, tail_low
     FMUL p, tail, power
     FMUL p_low, tail_low, power
