@@ -186,7 +186,9 @@ def fast_error(
 
 def fast_macro(polynomial: Fast) -> Iterator[str]:
     coefficients, steps = fit_fast(polynomial), polynomial.steps
-    table = {t: partial_sums(coefficients, t) for t in chebyshev_nodes(polynomial.interval, CHECKED)}
+    table = {
+        t: partial_sums(coefficients, t) for t in chebyshev_nodes(polynomial.interval, CHECKED)
+    }
     biases = [choose_bias(coefficients[k], [s[k] for s in table.values()]) for k in range(steps)]
     highs = [to_float32(c + bias) for c, bias in zip(coefficients, biases, strict=False)]
     lows = [c + bias - high for c, bias, high in zip(coefficients, biases, highs, strict=False)]
@@ -227,7 +229,9 @@ def fixed(value: mpf, bits: int) -> str:
 
 def slow_macro(polynomial: Slow) -> Iterator[str]:
     coefficients, bits = interpolate(polynomial), polynomial.bits
-    table = {t: partial_sums(coefficients, t) for t in chebyshev_nodes(polynomial.interval, CHECKED)}
+    table = {
+        t: partial_sums(coefficients, t) for t in chebyshev_nodes(polynomial.interval, CHECKED)
+    }
     if max(abs(each) for sums in table.values() for each in sums) > 0.99 * 2 ** (63 - bits):
         raise OverflowError(f"the sums of {polynomial.name} do not fit with {bits} bits")
     error = max(
