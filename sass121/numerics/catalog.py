@@ -10,7 +10,7 @@ from sass121.errors import SassError
 from sass121.files import input_name, read_text
 from sass121.numerics.function import Function
 
-GROUPS = ("mufu", "library", "rounded", "conversions")  # each a module that holds FUNCTIONS
+GROUPS = ("mufu", "library", "conversions", "rounded")  # each a module that holds FUNCTIONS
 
 
 def shipped_functions(*groups: str) -> list[Function]:
