@@ -48,7 +48,7 @@ class Line:
         self.name = ".".join((self.mnemonic, *self.modifiers))
         self._guard, self._statements = instruction.guard, list[str]()
         self._is_float = self.mnemonic.startswith("F") and self.mnemonic != "FLO"
-        # Of the predicates that these functions leave at PT, only a comparison's last has a meaning.
+        # PTX has no place for a constant predicate. FMNMX's last one picks the minimum or maximum.
         shown = [operand for operand in instruction.operands if operand.is_shown]
         self.last = shown[-1]
         self.operands = [operand for operand in shown if operand.text not in ("PT", "!PT")]
