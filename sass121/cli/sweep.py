@@ -174,9 +174,9 @@ def _split_flags(_: click.Context, __: click.Parameter, given: tuple[str, ...]) 
 def command(as_list: bool, compare: tuple[str, str] | None, as_json: bool, **options: Any) -> None:
     """Run functions over all 2^32 inputs, and check their accuracy and parity.
 
-    A FUNCTION is a shipped one (mufu.ex2, exp), a group (mufu, library, conversions, all), a
-    pattern ('f32_to_*'), a .sass file with a snippet from x to y, or an elementwise kernel in a
-    .cubin or .ptx file. Float64, and pairs of float32, are searched. The exit status is 1 if a
+    A FUNCTION is a shipped one (mufu.ex2, exp), a group (mufu, library, rounded, conversions,
+    all), a pattern ('f32_to_*'), a .sass file with a snippet from x to y, or an elementwise kernel
+    in a .cubin or .ptx file. Float64, and pairs of float32, are searched. The exit status is 1 if a
     bound is broken or undecided, results differ, or an output is never written.
     """
     has_functions = bool(options["names"] or options["cuda"])
