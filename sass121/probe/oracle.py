@@ -1,10 +1,12 @@
 """Experiments that ask nvdisasm about words, run side by side to share its slow start."""
 
+import os
 import re
 from collections.abc import Generator, Iterable, Sequence
+from concurrent.futures import ThreadPoolExecutor
 from contextlib import suppress
 from functools import cached_property
-from itertools import islice
+from itertools import chain, islice
 from typing import NamedTuple, TypeVar
 
 from sass121.bits import format_word
@@ -19,7 +21,7 @@ from sass121.toolkit.programs import program_version
 PROBE_CONTROL = Control(yields=False, stall=1)
 _PROBE_BITS = PROBE_CONTROL.bits
 
-_BATCH_WORDS = 200_000
+_BATCH_WORDS = 100_000
 _ROUND_WORDS = 150_000  # enough to outweigh nvdisasm's start, and few enough for steady progress
 _WORDS_AN_EXPERIMENT = 1000  # the room that each is given, as its next rounds may be larger
 _UMOV = 0x7882  # UMOV UR0, 0x0
@@ -84,13 +86,11 @@ class Oracle:
         return self.constant_registers["UR"].bit_length()
 
     def ask(self, words: Sequence[int]) -> list[Answer]:
-        replies = [
-            reply
-            for start in range(0, len(words), _BATCH_WORDS)
-            for reply in disassemble_anywhere(
-                words[start : start + _BATCH_WORDS], self.tag, self._fatal
-            )
-        ]
+        def run(start: int) -> list[tuple[int, str | None]]:
+            return disassemble_anywhere(words[start : start + _BATCH_WORDS], self.tag, self._fatal)
+
+        with ThreadPoolExecutor(len(os.sched_getaffinity(0))) as threads:
+            replies = chain(*threads.map(run, range(0, len(words), _BATCH_WORDS)))
         return [
             Answer(word, address, text and self._alias.sub("", text))
             for word, (address, text) in zip(words, replies, strict=True)

@@ -17,8 +17,9 @@ _OPERATION_MASK = 0x1FF
 _WORDS_AN_OPCODE = 12
 _WORDS_A_SIBLING = 16
 _NEAR = 2
-_WORDS_A_GAP = 100
-_GAP_ROUNDS = 10
+_WORDS_A_GAP = 250
+_GAP_ROUNDS = 4
+_WORDS_A_GAP_IF_QUICK = 100
 _WINDOW_BITS = 4
 _REPAIR_STEPS = 6
 
@@ -65,10 +66,8 @@ def find_opcodes(hints: Iterable[int], is_thorough: bool = True) -> Experiment[d
     # Opcodes are numbered densely, so the gaps between known ones are worth many more words.
     near = {known + step for known in best for step in range(-_NEAR, _NEAR + 1)}
     gaps = list(map(for_probing, unknown(sorted(near.intersection(everything)))))
-    for _ in range(_GAP_ROUNDS if is_thorough else 1):
-        yield from keep_best(
-            [base | _random_bits(chance) for base in gaps for _ in range(_WORDS_A_GAP)]
-        )
+    for count in [_WORDS_A_GAP] * _GAP_ROUNDS if is_thorough else [_WORDS_A_GAP_IF_QUICK]:
+        yield from keep_best([base | _random_bits(chance) for base in gaps for _ in range(count)])
     yield from keep_best(borrowed())
     for _ in range(_REPAIR_STEPS):
         yield from keep_best([w for a in best.values() if _faults(a) for w in _repairs(a.word)])

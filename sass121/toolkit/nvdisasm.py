@@ -37,7 +37,7 @@ class FatalWords:
         """The indices of the predicted words."""
         return {
             index
-            for (opcode, _), (mask, bits) in self._common.items()
+            for (opcode, _), (mask, bits) in list(self._common.items())  # threads may add
             for index, word in enumerate(words)
             if word & _OPCODE_BITS == opcode and not (_features(word) ^ bits) & mask
         }
