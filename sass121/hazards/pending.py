@@ -37,6 +37,7 @@ class Conflict(NamedTuple):
     cover: int  # the scoreboards that `second` could wait for
     previous: int  # the instruction before `second`
     too_soon: int  # a covering scoreboard that was waited for before it had risen, if any
+    since: int  # the last place where paths were compared; from there the code runs straight
 
 
 class _State(NamedTuple):
@@ -146,7 +147,7 @@ class Tracer:
             if touched and not (guard and guard == -later.guard):
                 hazard, mask = _hazard(later, touched, written, is_behind)
                 if mask:
-                    yield Conflict(hazard, mask, first, index, cover, previous, waited)
+                    yield Conflict(hazard, mask, first, index, cover, previous, waited, start)
                     if controls[index].wait_mask & cover & ~unrisen:
                         return  # the caller has mended it
                 if later.guard in (0, guard):

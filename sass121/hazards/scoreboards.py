@@ -23,8 +23,7 @@ def assign_scoreboards(program: TimedCode, free: set[int]) -> None:
     assignment = _Assignment(program, free)
     assignment.raise_scoreboards()
     assignment.wait_at_boundaries()
-    while assignment.place_waits():
-        pass
+    assignment.place_waits()
 
 
 def raised_by(control: Control) -> int:
@@ -148,23 +147,24 @@ class _Assignment:
                 return False
         return True
 
-    def place_waits(self) -> bool:
-        """Mend every conflict, the earliest first. True if another pass must confirm that."""
-        never, has_moved = len(self._line.indices), False
+    def place_waits(self) -> None:
+        """Mend every conflict, the earliest first."""
+        never = len(self._line.indices)
 
         def urgency(key: tuple[int, bool]) -> tuple[int, int]:
             return self._line.flights[key][0].awaited or never, -key[0]
 
-        self._tracer.forget()
-        self._memory_tracer.forget()
         for index, of_results in sorted(self._line.flights, key=urgency):
             is_ordered = self._ordering and not self._program.effects[index].unit.is_unordered
             ordered = self._memory_tracer.conflicts(index, of_results) if is_ordered else ()
             for conflict in chain(ordered, self._tracer.conflicts(index, of_results)):
                 if (scoreboard := self._tracer.scoreboard_for(conflict)) is not None:
                     place = self._place_before(conflict)
-                    has_moved |= self._wait(place, 1 << scoreboard) and place != conflict.second
-        return has_moved
+                    is_new = self._wait(place, 1 << scoreboard)
+                    if is_new and not conflict.since <= place <= conflict.second:
+                        # Other paths to this conflict may not pass that wait.
+                        self._tracer.forget()
+                        self._memory_tracer.forget()
 
     def _place_before(self, conflict: Conflict) -> int:
         """The instruction at risk or, if that is not to wait, an earlier one on the way to it."""

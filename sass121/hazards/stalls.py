@@ -32,6 +32,8 @@ class _Stalls:
         self._program, self._free, self._effects = program, free, program.effects
         self._spacing = program.model.habits.spacing
         self.cycles = list(program.cycles)
+        # Those that may still have a short gap. Of equal paths, only one is seen at a time.
+        self._doubtful = set(range(program.size))
         for index in free:
             self.cycles[index] = self._least_cycles(index)
 
@@ -55,8 +57,11 @@ class _Stalls:
 
     def _short_gaps(self) -> _Gaps:
         short: _Gaps = defaultdict(list)
-        for found in dependences(self._program, self.cycles):
+        firsts, self._doubtful = self._doubtful, set()
+        for found in dependences(self._program, self.cycles, sorted(firsts)):
             if found.gap < (need := latency_of(self._program, found).safe):
+                if any(self._effects[index].step.transfer for index in found.path):
+                    self._doubtful.add(found.path[0])
                 is_backward = found.second <= found.path[-1]
                 short[found.second + is_backward * self._program.size].append((need, found.path))
         return short
@@ -66,7 +71,7 @@ class _Stalls:
         short, cycles, pipes = self._short_gaps(), self.cycles, self._program.model.habits.pipes
         now, last_strict = 0, -WIDEST_SPACING
         free_at: dict[str, int] = {}
-        for index, effects in enumerate(self._effects[: self._program.padding]):
+        for index, effects in enumerate(self._effects):
             if index in short:
                 self._mend(short[index])
             if index and (effects.unit.strict or now - last_strict < WIDEST_SPACING):

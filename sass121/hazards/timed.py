@@ -1,6 +1,6 @@
 """Dependences of fixed latency, found by following each instruction until its work is done."""
 
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from heapq import heappop, heappush
 from typing import NamedTuple
 
@@ -21,10 +21,13 @@ class Dependence(NamedTuple):
     gap: int
 
 
-def dependences(program: TimedCode, cycles: Sequence[int]) -> Iterator[Dependence]:
+def dependences(
+    program: TimedCode, cycles: Sequence[int], firsts: Iterable[int] | None = None
+) -> Iterator[Dependence]:
     """Every pair that is close enough for its gap to matter, when each takes so many cycles."""
     longest_measured = program.measured.longest if program.measured else 0
-    for first, effects in enumerate(program.effects):
+    for first in range(program.size) if firsts is None else firsts:
+        effects = program.effects[first]
         horizon = max(effects.write_horizon, effects.read_horizon, longest_measured)
         if cycles[first] < horizon and effects.unit.needs_stalls:
             yield from _follow(program, cycles, first, horizon)

@@ -14,6 +14,7 @@ from sass121.hazards.effects import Effects
 from sass121.hazards.timed_code import TimedCode
 
 _DEEPEST_REPEAT = 3  # loops nested deeper are run once
+_LONGEST_REPEAT = 5000  # instructions; so are longer loops, where the ends matter little
 _ROUNDS = 8  # how much more a delay costs inside a loop than outside it
 _READ_CYCLES = 24  # until a queued instruction has read its sources
 _QUEUE_CYCLES = 8  # the least between two results of one unit
@@ -77,7 +78,11 @@ def _unrolled(loops: dict[int, int], start: int, stop: int, depth: int) -> Itera
     index = start
     while index < stop:
         end = loops.get(index, stop + 1)
-        if end <= stop and depth < _DEEPEST_REPEAT and (index > start or not depth):
+        if (
+            end <= min(stop, index + _LONGEST_REPEAT)
+            and depth < _DEEPEST_REPEAT
+            and (index > start or not depth)
+        ):
             yield from _unrolled(loops, index, end, depth + 1)
             yield from range(index, end)
             index = end
