@@ -1,5 +1,7 @@
 """What a word must obey beyond having an encoding."""
 
+from collections.abc import Iterable
+
 from sass121.bits import WORD_BYTES
 from sass121.isa.control import (
     NO_YIELD_BIT,
@@ -85,7 +87,12 @@ def constant_alignment(form: Form, word: int) -> tuple[Number, int] | None:
     ):
         return None
     names = (name for choice in form.modifiers for name in (choice.name(word) or "").split("."))
-    return offsets[0], next((_LOADED_BYTES[name] for name in names if name in _LOADED_BYTES), 4)
+    return offsets[0], loaded_bytes(names)
+
+
+def loaded_bytes(modifiers: Iterable[str]) -> int:
+    """Of a constant load."""
+    return next((_LOADED_BYTES[name] for name in modifiers if name in _LOADED_BYTES), 4)
 
 
 def constant_fault(form: Form, word: int) -> str | None:

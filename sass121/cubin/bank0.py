@@ -7,6 +7,7 @@ from math import prod
 from typing import NamedTuple
 
 from sass121.codec import get_codec
+from sass121.codec.rules import CONSTANT_LOADS, loaded_bytes
 from sass121.cubin.function import RESERVED_SHARED_BYTES, Function
 from sass121.errors import InstructionError, SassError
 from sass121.isa.control import CONTROL_MASK
@@ -47,7 +48,7 @@ def entries(function: Function, target: Target) -> dict[str, BankEntry]:
 
 
 def reads(function: Function, target: Target) -> list[Read]:
-    """Each place that an instruction names, in order of offset."""
+    """Each place that an instruction names, and each value that a wide load takes along."""
     known = entries(function, target)
 
     def name_at(offset: int, is_indexed: bool) -> str | None:
@@ -55,16 +56,23 @@ def reads(function: Function, target: Target) -> list[Read]:
             return None
         return next((n for n, (start, size) in known.items() if 0 <= offset - start < size), None)
 
-    places = sorted(set(_places(function, target)))
-    return [Read(offset, name_at(offset, is_indexed), is_indexed) for offset, is_indexed in places]
+    places = set()
+    for offset, size, is_indexed in set(_places(function, target)):
+        along = (start for start, _ in known.values() if offset < start < offset + size)
+        places |= {(start, is_indexed) for start in (offset, *along)}
+    return [Read(at, name_at(at, is_indexed), is_indexed) for at, is_indexed in sorted(places)]
 
 
 def values(function: Function, target: Target, launch: Launch) -> list[Value]:
-    """All that follows from the launch, that the launcher gave, or that the code reads."""
-    derived = known_values(function, target, launch)
-    wanted = derived.keys() | {read.name for read in reads(function, target)}
-    known = entries(function, target).items()
-    return [Value(name, *entry, derived.get(name)) for name, entry in known if name in wanted]
+    """All that follows from the launch, that the launcher gave, or that the code may read."""
+    derived, known = known_values(function, target, launch), entries(function, target)
+    found = reads(function, target)
+    wanted = derived.keys() | {read.name for read in found}
+    if "parameters_address" in {read.name for read in found} or any(
+        read.is_indexed and read.name not in target.bank0 for read in found
+    ):  # either can reach every parameter
+        wanted |= known.keys() - target.bank0.keys()
+    return [Value(n, *entry, derived.get(n)) for n, entry in known.items() if n in wanted]
 
 
 def known_values(function: Function, target: Target, launch: Launch) -> dict[str, bytes]:
@@ -110,10 +118,13 @@ def _packed(name: str, number: int, size: int) -> bytes:
         raise SassError(f"{number:#x} does not fit the {size} bytes of {name}") from None
 
 
-def _places(function: Function, target: Target) -> Iterator[tuple[int, bool]]:
+def _places(function: Function, target: Target) -> Iterator[tuple[int, int, bool]]:
+    """The offset and size of each read, and whether a register is added to the offset."""
     codec = get_codec(target.name)
     for word in {word & ~CONTROL_MASK: word for word in function.words}.values():
         with suppress(InstructionError):  # `info` counts `.raw` words apart
-            for operand in codec.decode(word).operands:
+            found = codec.decode(word)
+            size = loaded_bytes(found.modifiers if found.mnemonic in CONSTANT_LOADS else ())
+            for operand in found.operands:
                 if operand.kind == "constant" and operand.bank == 0:
-                    yield operand.value, any(not r.is_constant for r in operand.registers)
+                    yield operand.value, size, any(not r.is_constant for r in operand.registers)

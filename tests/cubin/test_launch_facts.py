@@ -95,3 +95,11 @@ def test_the_descriptor_and_the_bank_hold_the_launch(cli):
 def test_a_launch_that_cannot_be_described_is_refused(cli, options, cause):
     result = cli("info", "-", *options.split(), stdin=SOURCE)
     assert result.exit_code == 1 and cause in result.stderr
+
+
+def test_no_parameter_is_left_0_in_silence(cli):
+    source = ".kernel k\n.param u32 a, b, c, d\nLDCU.64 UR4, a\nLDC R0, c[0x0][R0+0x388]\nEXIT"
+    result = cli("info", "-", "--grid=1", "--block=1", "--set=p0=1", "--json", stdin=source)
+    (kernel,) = json.loads(result.stdout)["kernels"]
+    assert [read["name"] for read in kernel["bank0_reads"]] == ["p0", "p1", "p2"]
+    assert kernel["launch"]["unset"] == ["code", "bank0", "p1", "p2", "p3"]
