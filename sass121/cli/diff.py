@@ -39,12 +39,17 @@ def command(
     """
     from sass121.asm import load_input
     from sass121.asm.listing.difference import compare
+    from sass121.cubin import is_binary
 
     if files == ("-", "-"):
         raise click.UsageError("only one of A and B can be standard input")
+    inputs = [(read_bytes(file), input_name(file)) for file in files]
+    has_source = not all(is_binary(data) for data, _ in inputs)
     old, new = (
-        load_input(read_bytes(file), input_name(file), arch, kernels, defines=defines)[0]
-        for file in files
+        load_input(
+            data, name, arch, kernels, defines={} if has_source and is_binary(data) else defines
+        ).images
+        for data, name in inputs
     )
     if len(old) != len(new):
         raise SassError(

@@ -14,6 +14,7 @@ from sass121.cubin.lines import read_lines
 from sass121.emulator import launch
 from sass121.hazards import Code, check
 from sass121.isa.control import Control
+from sass121.toolkit.compilers import compile_ptx
 from tests.asm import samples
 from tests.asm.samples import NOP, replace_once
 
@@ -80,6 +81,18 @@ def test_control_bits_directives_and_kernels_count(diff):
     report = json.loads(diff(LOOP, slower, "--json")[1].stdout)
     rows = report["hunks"][0]["lines"]
     assert not report["equal"] and [r["address"] for r in rows if r["sign"] != " "] == [32, 32]
+
+
+def test_a_source_with_constants_is_compared_with_a_cubin(diff):
+    source = LOOP.replace("0x40", "LIMIT")
+    assert not diff(source, assemble(LOOP), "-D", "LIMIT=64")[0]
+    assert len(diff(assemble(LOOP), source, "-D", "LIMIT=65")[0]) == 2
+
+
+def test_a_variable_of_another_size_differs(diff):
+    text = ".version 9.0\n.target sm_90\n.address_size 64\n.visible .global .u32 v[%d];"
+    old, new = (compile_ptx(text % n + ".entry k() { ret; }", "sm_90") for n in (4, 8))
+    assert diff(old, new)[0] == ["- .zero 0x10", "+ .zero 0x20"]
 
 
 def test_files_that_differ_only_outside_the_code_say_so(diff):

@@ -61,7 +61,8 @@ def compare(old: Image, new: Image, ignore_control: bool = False) -> list[Hunk]:
     hunks = list(_hunks("target", old_arch, new_arch))
     for first, second in _pair_functions(*sides):
         hunks += _compare_functions(first, second, sides, ignore_control)
-    old_data, new_data = (_sections(side, None) for side in sides)
+    old_data = _sections(sides[0], None) | _uninitialised(old)
+    new_data = _sections(sides[1], None) | _uninitialised(new)
     return hunks + list(_compare_sections(old_data, new_data, _NO_CODE))
 
 
@@ -135,6 +136,16 @@ def _sections(side: Contents, owner: FunctionListing | None) -> dict[str, tuple[
         )
         for name, its_owner, lines in side.sections
         if its_owner is owner and _DATA.match(name)
+    }
+
+
+def _uninitialised(image: Image) -> dict[str, tuple[str, list[_Line]]]:
+    """The room for variables with no initial value, of which a listing has no lines."""
+    sections = image.cubin.elf.sections if image.cubin else []
+    return {
+        section.name: (section.name, [_line(f".zero {section.size:#x}")])
+        for section in sections
+        if section.name == ".nv.global"
     }
 
 
