@@ -94,3 +94,22 @@ def test_a_deleted_directive_takes_its_resource_along(cubin):
 def test_a_listing_without_the_digests_of_its_file_still_assembles(cubin):
     older, count = re.subn(r" digest=\w+ layout=\w+", "", disassemble(cubin))
     assert count == 1 and assemble(older) == cubin
+
+
+def test_a_largest_block_can_become_a_required_one(cubin):
+    edited = assemble(disassemble(cubin).replace(".max_threads", ".required_threads"))
+    kernel = read_cubin(edited).kernel()
+    assert (kernel.max_threads, kernel.required_threads) == (None, (64, 1, 1))
+
+
+@pytest.mark.parametrize(
+    "line", ["QMMA.16832.F32.E4M3.E4M3 R0, R4, R8, R0", "USETMAXREG.DEALLOC.CTAPOOL 0x18"]
+)
+def test_attributes_that_a_new_instruction_calls_for_are_named(line):
+    cubin = assemble(SOURCE, "sm_121a")
+    source = SOURCE.replace("EXIT", f"{line}\nEXIT")
+    from_source = disassemble(assemble(source, "sm_121a", check=False))
+    edited = build(re.sub(r"(?m)^.* EXIT ;", rf"{line}\n\g<0>", disassemble(cubin)), check=False)
+    named = re.findall("`(.attribute .*)`", "\n".join(w.message for w in edited.warnings))
+    assert named and all(each in from_source for each in named)
+    assert not build(from_source.replace("0x1 ;", "0x0 ;"), check=False).warnings

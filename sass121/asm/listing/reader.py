@@ -273,7 +273,8 @@ class FileReader:
             self._make_room_for_parameters(parts, index, present)
         added = [a for identity in derived if identity not in present for a in derived[identity]]
         section.data = pack_attributes(attributes + added)
-        if added and len(section.data) == section.size:  # so it is one that was deleted
+        # With none dropped to make room for it, the same size shows that its line was deleted.
+        if added and all(found) and len(section.data) == section.size:
             name = f"EIATTR_{Info(added[0].id).name}"
             raise SassError(
                 f"the code and its directives call for {name}: "
