@@ -14,12 +14,13 @@ from pathlib import Path
 from typing import Any, NamedTuple
 
 from sass121.asm import assemble, disassemble
-from sass121.cubin import read_cubin
+from sass121.cubin import is_binary, read_cubin
 from sass121.cubin.repacking import require_same_interface
 from sass121.errors import MissingToolError, SassError
-from sass121.files import read_text, write_atomically
+from sass121.files import decode_text, read_bytes, write_atomically
 
 _LONGEST_NAME = 200  # torch.compile's names can outgrow a file system's limit
+_BEAR_ON_A_RUN = (".text.", ".nv.info.", ".nv.constant", ".nv.global", ".nv.shared.")
 
 
 class TritonKernel(NamedTuple):
@@ -32,9 +33,12 @@ class TritonKernel(NamedTuple):
 
     @property
     def digest(self) -> str:
-        """Tells apart the kernels of one name, such as those for different block sizes."""
-        code = b"".join(function.code for function in read_cubin(self.cubin).functions)
-        return hashlib.sha256(code).hexdigest()[:12]
+        """Tells apart the kernels of one name, which may differ only in data or block size."""
+        digest = hashlib.sha256()
+        for section in read_cubin(self.cubin).elf.sections:
+            if section.name.startswith(_BEAR_ON_A_RUN):
+                digest.update(section.size.to_bytes(8, "little") + section.data)
+        return digest.hexdigest()[:12]
 
 
 # Gives a cubin, a source or a listing, the path of one of those, or None to keep the kernel.
@@ -86,7 +90,8 @@ def _edited(kernel: TritonKernel, editor: Editor) -> bytes:
         return kernel.cubin
     name = str(result) if isinstance(result, Path) else f"<{kernel.name}>"
     if isinstance(result, Path):
-        result = result.read_bytes() if result.suffix == ".cubin" else read_text(result)
+        data = read_bytes(result)
+        result = data if is_binary(data) else decode_text(data)
     if isinstance(result, str):
         result = assemble(result, original.target.name, name=name)
     if not isinstance(result, bytes):

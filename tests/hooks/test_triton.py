@@ -7,6 +7,7 @@ import pytest
 
 from sass121 import SassError, assemble, disassemble
 from sass121.hooks import edit_triton_kernels, listings_in
+from sass121.hooks.triton import TritonKernel
 
 triton = pytest.importorskip("triton")
 tl = triton.language
@@ -62,6 +63,19 @@ def test_a_folder_gets_the_listing_and_gives_its_edit(compile_kernel, tmp_path):
     path.write_text(path.read_text().replace("FADD", "FMUL"))
     with edit_triton_kernels(listings_in(tmp_path)):
         assert loaded(compile_kernel()) == "FMUL"
+
+
+@pytest.mark.parametrize("directive", [".required_threads N", ".data table = N"])
+def test_kernels_with_the_same_code_do_not_share_a_listing(tmp_path, directive):
+    for number in 32, 64:
+        cubin = assemble(f".kernel k\n{directive}\nEXIT", defines={"N": number})
+        assert assemble(listings_in(tmp_path)(TritonKernel("k", cubin)).read_text()) == cubin
+
+
+def test_a_missing_replacement_is_named(compile_kernel, tmp_path):
+    path = tmp_path / "lost.cubin"
+    with edit_triton_kernels(lambda _: path), pytest.raises(SassError, match="lost"):
+        loaded(compile_kernel())
 
 
 @pytest.mark.parametrize(
