@@ -11,7 +11,7 @@ from sass121.cubin.function import Function
 from sass121.cubin.hosts import Region, host_regions
 from sass121.cubin.inputs import format_of
 from sass121.cubin.reader import Cubin, list_names, read_cubin
-from sass121.errors import SassError
+from sass121.errors import SassError, warn
 
 
 class Edit(NamedTuple):
@@ -67,6 +67,8 @@ def repack(data: bytes, edits: Sequence[Edit]) -> Repacked:
         if is_changed:
             require_same_interface(member.cubin, edit.cubin, edit.name)
             changes[member.fatbin.offset][member.index] = _replacement(member, edit.cubin)
+    for member in (member for member in members if member.number in taken):
+        _warn_of_copies(taken[member.number], member, [m for m in members if m.number not in taken])
     result = bytearray(data)
     for region, found in fatbins.items():
         for fatbin in (fatbin for fatbin in found if fatbin.offset in changes):
@@ -93,6 +95,15 @@ def require_same_interface(original: Cubin, edited: Cubin, name: str) -> None:
             raise SassError(f"{name} has no kernel {kernel.name}")
         if layouts[kernel.name] != _layout(kernel):
             raise SassError(f"{kernel.name} in {name} has other parameters than the program passes")
+
+
+def _warn_of_copies(edit: Edit, member: _Member, others: Sequence[_Member]) -> None:
+    """Each source file that uses a template has its own copy, and the program launches only one."""
+    old = {kernel.name: kernel.code for kernel in member.cubin.kernels}
+    changed = {kernel.name for kernel in edit.cubin.kernels if kernel.code != old.get(kernel.name)}
+    for other in (m for m in others if changed and m.entry.fields.chip == member.entry.fields.chip):
+        if copies := [kernel for kernel in other.cubin.kernels if kernel.name in changed]:
+            warn(f"{other.name} also has {list_names(copies)}, which may run without your edit")
 
 
 def _layout(kernel: Function) -> list[tuple[int, int]]:

@@ -120,7 +120,8 @@ def test_twins_must_be_told_apart(cli, built, tmp_path):
     twins.write_bytes(2 * (built / "plain.fatbin").read_bytes())
     cubin.write_bytes(assemble(".kernel scale\n.param ptr v\nEXIT"))
     assert "fits 1.sm_121, 3.sm_121" in cli("repack", twins, cubin, "-o", output).stderr
-    assert cli("repack", twins, f"{cubin}:3.sm_121", "-o", output).exit_code == 0
+    result = cli("repack", twins, f"{cubin}:3.sm_121", "-o", output)
+    assert result.exit_code == 0 and "warning: 1.sm_121 also has scale" in result.stderr
     assert output.read_bytes().startswith((built / "plain.fatbin").read_bytes())
     assert cubin.read_bytes() in output.read_bytes()
 
