@@ -42,6 +42,8 @@ def folder(tmp_path, monkeypatch):
         "0x7f80000000077421ULL, 0xfca0000000000ULL",
         "0x00077421, 0x7f800000, 0x00000000, 0x000fca00,",
         "[0x77421, 0x7f800000, 0x0, 0xfca00]",
+        "['0x77421', '0x7f800000', '0x0', '0xfca00']",
+        '["0x7f80000000077421", "0x000fca00\'00000000"]',
         "const uint32_t code[4] = {\n  0x00077421u, 0x7f800000u, // add\n  0, 0x000fca00u\n};",
         "unsigned char k[] = {"
         + ", ".join(f"{b:#04x}" for b in WORD.to_bytes(16, "little"))

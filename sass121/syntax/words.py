@@ -9,7 +9,8 @@ from sass121.syntax.source import Line
 _WORD_DIGITS = 32
 _ELEMENT_DIGITS = (2, 8, 16, _WORD_DIGITS)  # of bytes, 32-bit and 64-bit elements, and whole words
 _NUMBER = re.compile(r"(0x)?([0-9a-f][0-9a-f_']*)(?:u?l{0,2}|l{1,2}u|[ui](?:8|32|64|128))", re.I)
-_PIECE = re.compile(r"[^\s,;{}\[\]()]+")
+# Quotes stand around the items of a list of strings, and an apostrophe may also separate digits.
+_PIECE = re.compile(r"""[^\s,;{}\[\]()"'][^\s,;{}\[\]()"]*(?<!')""")
 # What stands before an array's first element, in C, Python or Rust; and the length that xxd adds.
 _DECLARATION = re.compile(r"(?!\s*\.)[^=]*=\s*(?:$|(?=[{\[(]))|\s*unsigned int \w+_len = \d+;")
 _HALF = re.compile(r"/\*\s*(0x[0-9a-f]{16})\s*\*/|//.*", re.IGNORECASE)
