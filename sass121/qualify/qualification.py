@@ -37,6 +37,7 @@ class Qualification:
         chosen = choose(self._items, only)
         needs_gpu = backend == "gpu" or any(item.uses_gpu for item in chosen)
         self._chosen = [i for i in self._items if i in chosen or (needs_gpu and i.name in _ACCESS)]
+        self._supporting = [item.name for item in self._chosen if item not in chosen]
         self._is_whole = self._backend == "gpu" and not quick and not only
         self._machine = describe_machine(self._device)
         self._results: dict[str, Result] = {}
@@ -75,7 +76,9 @@ class Qualification:
         ]
         steps = next_steps(results, unfinished, self._is_whole)
         seconds = time.monotonic() - self._start
-        return make_receipt(self._machine, results, self._quick, seconds, not unfinished, steps)
+        return make_receipt(
+            self._machine, results, self._quick, seconds, not unfinished, steps, self._supporting
+        )
 
     def _detail(self, item: str, key: str) -> Any:
         result = self._results.get(item)

@@ -3,7 +3,7 @@
 import platform
 import re
 from collections import Counter
-from collections.abc import Mapping, Sequence
+from collections.abc import Collection, Mapping, Sequence
 from datetime import UTC, datetime
 from importlib.metadata import PackageNotFoundError, version
 from pathlib import Path
@@ -42,7 +42,10 @@ def make_receipt(
     seconds: float,
     is_finished: bool,
     next_steps: Sequence[str],
+    supporting: Collection[str] = (),
 ) -> dict[str, Any]:
+    """The `supporting` items ran only for the sake of others, so they alone make no pass."""
+    is_tested = any(r.outcome.status == "passed" and r.name not in supporting for r in results)
     counts = Counter(result.outcome.status for result in results)
     return {
         "format": FORMAT,
@@ -51,7 +54,7 @@ def make_receipt(
         "quick": quick,
         "seconds": round(seconds, 1),
         "finished": is_finished,
-        "passed": is_finished and counts["passed"] > 0 and not counts["failed"],
+        "passed": is_finished and is_tested and not counts["failed"],
         "counts": {status: counts[status] for status in get_args(Status)},
         "items": [_without_folders(_item(result)) for result in results],
         "next": list(next_steps),

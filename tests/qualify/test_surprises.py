@@ -64,6 +64,12 @@ def test_a_gpu_that_is_present_and_untested_is_no_pass(qualify, surprise, cause)
     assert list(items["not run"]) == ["canary", "instructions 1"]
 
 
+def test_a_working_gpu_is_no_pass_for_an_item_that_did_not_run(qualify):
+    status, _, items = qualify("none", "sweep mufu.rsq64h", "--quick", "--backend=gpu")
+    assert (status, list(items["passed"])) == (1, ["driver", "canary"])
+    assert list(items["not run"]) == ["sweep mufu.rsq64h"]
+
+
 def test_a_gpu_can_be_demanded(qualify):
     status, _, items = qualify("no GPU", "canary", "--backend=gpu")
     assert status == 2 and "no GPU" in items["failed"]["driver"]["reason"]
