@@ -103,7 +103,7 @@ class Effects:
     def answers_to(self, name: str) -> bool:
         """Whether a name in a rule of spacing means this instruction."""
         if name == ARITHMETIC:
-            return self.unit.timing == "fixed" and bool(self.writes & GENERAL_REGISTERS)
+            return self.unit.timing == "fixed" and bool(self.writes)
         return name == ANY or (name in (self.kind, self.unit.name) and not self.never_runs)
 
     @property

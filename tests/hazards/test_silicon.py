@@ -30,9 +30,17 @@ def test_a_collective_gets_seven_cycles(arch, before):
 
 
 @pytest.mark.parametrize(("stall", "severities"), [(2, ["error"]), (3, ["warning"]), (7, [])])
-def test_a_collective_too_soon(stall, severities):
-    listing = f"S{stall} | MOV R7, 0x1f\nWARPSYNC.COLLECTIVE R6, 0x20\nNOP"
+@pytest.mark.parametrize(
+    "before", ["MOV R7, 0x1f", "UMOV UR5, 0x1", "ISETP.GT.AND P1, PT, R0, R1, PT"]
+)
+def test_a_collective_too_soon(stall, severities, before):
+    listing = f"S{stall} | {before}\nWARPSYNC.COLLECTIVE R6, 0x20\nNOP"
     assert verdicts(listing) == [(severity, "reported by cubit") for severity in severities]
+
+
+def test_a_barrier_that_reduces_is_feared_like_a_plain_one():
+    listing = "S2 | BAR.RED.POPC.DEFER_BLOCKING 0x0, P0\nLDS R4, [R2]"
+    assert verdicts(listing) == [("warning", "reported by cubit")]
 
 
 def test_a_bulk_copy_gets_twelve_cycles():
