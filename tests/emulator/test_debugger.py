@@ -55,6 +55,7 @@ def test_memory_and_types():
     assert stop["place - out"] == stop["place.lo"] == stop["place - arg1"] == 8
     assert stop["global[out + 8]:f32"] == 0
     assert stop.of(3)["i"] == 3
+    assert (stop["f32(power) * 2:f32"], stop["bf16(1.01)"]) == (12, 1 + 2**-7)
     assert stop.show("power") == "power = 0x40c00000"
 
 
@@ -78,6 +79,8 @@ def test_stepping_follows_one_thread():
         (["if cuont > 1"], {}, "`cuont` is no register"),
         (["if count >"], {}, "is not an expression"),
         (["if f31(count)"], {}, "unknown type 'f31'"),
+        (["again if(R300)"], {}, "there is no R300"),
+        (["if u32(1.5)"], {}, "is a float"),
         ([], {"thread": 8}, "no thread"),
     ],
 )

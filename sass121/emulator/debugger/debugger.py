@@ -20,7 +20,7 @@ from sass121.errors import SassError
 
 _LINE = re.compile(r"(?:(.+):)?([0-9]{1,9})")
 _ADDRESS = re.compile(r"0x[0-9a-fA-F]{1,16}")
-_CONDITION = re.compile(r"(?:^|\s)if\s")
+_CONDITION = re.compile(r"(?:^|\s)if(?=[\s(])")
 
 
 @dataclass

@@ -125,6 +125,8 @@ class Scope:
         if known:
             raise OutOfScopeError(f"no register holds `{name}` at this instruction")
         match = _REGISTER.fullmatch(name)
+        if match and int(match[2]) >= (count := self._wave.grid.target.registers[match[1]]):
+            raise SassError(f"there is no {name}: the last is {match[1]}{count - 1}")
         return match and Span(match[1], int(match[2]), 1)
 
     def _value(self, node: ast.expr) -> Any:
@@ -163,6 +165,11 @@ class Scope:
     def _typed(self, type: str, operand: ast.expr) -> Array:
         data = self.stored(operand, dtype_of(type).itemsize)
         if data is None:
-            data = np.array(self.value(operand), np.int64)[..., None].view(np.uint8)
+            value = self.value(operand)
+            if value.dtype.kind == "f":  # it has no bits of its own
+                if SCALAR_TYPES[type].kind in "iu":
+                    raise SassError(f"`{ast.unparse(operand)}` is a float, so it is no {type}")
+                return value.astype(SCALAR_TYPES[type]).astype(np.float64)
+            data = np.array(value, np.int64)[..., None].view(np.uint8)
         first = as_type(data[..., : SCALAR_TYPES[type].itemsize], type)[..., 0]
         return first.astype(np.int64 if first.dtype.kind in "iu" else np.float64)
