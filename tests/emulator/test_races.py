@@ -91,6 +91,12 @@ def test_threads_may_write_one_value_together_but_not_different_ones():
     assert race.site.thread != race.other.thread
 
 
+def test_a_store_races_with_a_copy_even_if_memory_holds_its_value_so_far():
+    body = f"STS [slot], RZ; {BAR}; LDGSTS.E [slot], global[own]; {ACROSS}; STS [slot], RZ"
+    (race,) = findings(body, np.ones(64, "u4"))
+    assert "has not waited for that copy" in race.message
+
+
 def test_neighbouring_bytes_do_not_race():
     assert findings("IADD3 slot, i, shared_base, RZ; STS.U8 [slot], i; LDS.U8 x, [slot]") == ()
 
@@ -188,6 +194,22 @@ KERNEL(used_garbage) {
     if (threadIdx.x < 40) s[threadIdx.x] = 1;
     v[blockIdx.x * 64 + threadIdx.x] = s[threadIdx.x] * 5 + 1;
 }
+#define LIMITED(name, type, result) KERNEL(name) { \
+    __shared__ volatile type s[64]; \
+    if (threadIdx.x < 40) s[threadIdx.x] = 1; \
+    type x = s[threadIdx.x]; \
+    v[blockIdx.x * 64 + threadIdx.x] = result; }
+LIMITED(largest, float, __float_as_int(fmaxf(x, 2)))
+LIMITED(equal, int, x == 1000)
+LIMITED(above, double, x > 1e300)
+LIMITED(whole, float, (unsigned)x)
+LIMITED(unused_comparison, int, (x == 1000) & (threadIdx.x < 40))
+extern "C" __global__ void __cluster_dims__(2, 1, 1) comes_early(int *v) {
+    __shared__ int s[64];
+    ((int *)__cluster_map_shared_rank(s, blockIdx.x ^ 1))[threadIdx.x] = 1;
+    asm volatile("barrier.cluster.arrive; barrier.cluster.wait;" ::: "memory");
+    v[blockIdx.x * 64 + threadIdx.x] = s[threadIdx.x];
+}
 extern "C" __global__ void __cluster_dims__(2, 1, 1) leaves_early(int *v) {
     __shared__ int s[64];
     s[threadIdx.x] = 1;
@@ -208,6 +230,9 @@ compiled = cache(compile_nvrtc)
         ("narrow_release", "race in global memory"),
         ("used_garbage", "a value from shared memory at 0x4a0, which was never written"),
         ("garbage_through_shared", "in thread (23, 0, 0)"),
+        *((name, "never written") for name in ("largest", "equal", "above", "whole")),
+        ("unused_comparison", None),
+        ("comes_early", "race with the start of a block"),
         ("leaves_early", "race with the end of a block"),
     ],
 )

@@ -184,6 +184,15 @@ class Clocks:
         is_known: Array = (times < limit) & (times >= self.start)
         return is_known
 
+    def has_heard_from(self, lanes: Array, ranks: Array) -> Array:
+        """Whether each lane may come after anything that this block of its cluster has done."""
+        warps = lanes // WARP_SIZE
+        has_heard: Array = self.releases[warps] != 0
+        if self._rows is not None:
+            by_rank = self._rows[1].reshape(len(self.releases), self._ranks, -1).any(axis=2)
+            has_heard |= by_rank[warps, ranks]
+        return has_heard
+
     def cluster_of(self, agents: Any) -> Any:
         return (agents >> BLOCK_SHIFT) // self._ranks
 

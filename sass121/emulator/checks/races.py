@@ -196,7 +196,7 @@ class Races:
             who = f"thread {other.thread} of block {other.block}"
             if is_copy:
                 other, who = other._replace(thread=None), f"a copy for block {other.block}"
-            is_unawaited = is_copy or stamp >> TIME_SHIFT == PENDING
+            is_unawaited = _is_copy(stamps[first])
             lane = self._first_lane + int(touch.lanes[index])
             is_near = (block * geometry.block_lanes + member) // WARP_SIZE == lane // WARP_SIZE
             why = cause or _NO_ORDER + _SAME_WARP * is_near
@@ -252,8 +252,8 @@ class Races:
                 is_racing &= (stamps & AGENT_MASK ^ own[which, 0] > MEMBER_MASK) | (
                     stamps < clocks.start << TIME_SHIFT
                 )
-            if changes and is_racing.any():
-                is_racing &= changes()[which]
+            if changes and is_racing.any():  # memory may not hold a copy's values yet
+                is_racing &= changes()[which] | _is_copy(stamps)
             which, stamps = which[is_racing], stamps[is_racing]
             if len(which) and clocks.has_releases:
                 is_released = self._are_released(touch.lanes[which], stamps)
@@ -298,6 +298,11 @@ class Races:
         if (is_stale := is_stale & was_read).any():
             cause = "and may get an older value from L1: it needs a fence before it, or .STRONG"
             self.report(touch, which[is_stale], stamps[is_stale], earlier, cause)
+
+
+def _is_copy(stamps: Array) -> Array:
+    """One that is in flight, or that completes on an mbarrier."""
+    return np.asarray((stamps & MEMBER_MASK >= FIRST_MBARRIER) | (stamps >> TIME_SHIFT == PENDING))
 
 
 def _part_of(whole: Callable[[], Array], chosen: Array | slice) -> Array:

@@ -4,8 +4,9 @@ Hand-written code is told at the read. Compiled code moves and selects such valu
 there they are followed, and reported only where they reach global memory, an address or a branch.
 """
 
+import re
 from collections import defaultdict
-from collections.abc import Callable, Iterable, Sequence
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from typing import TYPE_CHECKING, NamedTuple
 
 import numpy as np
@@ -27,6 +28,11 @@ _FILES = ("R", "UR", *PREDICATE_FILES)
 _STORED_BITS = {"U8": 0xFF, "S8": 0xFF, "U16": 0xFFFF, "S16": 0xFFFF}
 # A source of these may play no part in the result.
 _SELECTING = ("SEL", "USEL", "FSEL", "PRMT", "UPRMT", "LOP3", "ULOP3", "PLOP3", "UPLOP3", "SHFL")
+# These give one result for most values, so flipping and clearing a source may show nothing.
+_LIMITING = re.compile(r"MNMX|SET|F2I|SAT|RELU")
+_EXTREMES = np.array([0x7B7B7B7B, 0xFBFBFBFB, 0x80808080], np.uint32)  # in every type
+_COMPARING = re.compile(r"U?[IFD]SETP?")
+_RELATION = re.compile(r"(EQ|NE|LT|LE|GT|GE)U?|NUM|NAN")
 
 
 class Unknown(NamedTuple):
@@ -180,24 +186,43 @@ class Unwritten:
     def _differences(
         self, op: Operation, meaning: Callable[[Operation], None], sources: dict[Name, Unknown]
     ) -> list[Array]:
-        """The bits of each result that change when the unknown bits are flipped, or cleared."""
+        """The bits of each result that other values of the unknown bits would change."""
         wave, values = self._wave, self._wave.values
         results = [np.zeros(wave.shape, np.uint32) for _ in op.writes]
-        for is_flipped in (True, False) if sources else ():
-            altered = dict(values)
-            for name, unknown in sources.items():
-                value = np.asarray(wave.read(name))
-                bits = self._bits(name, unknown).astype(value.dtype)
-                bits = bits[:, :1] if name[0] in ("UR", "UP") else bits
-                altered[name] = value ^ bits if is_flipped else value & ~bits
-            trial, wave.values = Operation(op.instruction, wave), altered
+        for instruction, altered, lanes in self._trials(op.instruction, sources) if sources else ():
+            trial, wave.values = Operation(instruction, wave), values | altered
             try:
                 meaning(trial)
             finally:
                 wave.values = values
             for result, (_, real), (_, other) in zip(results, op.writes, trial.writes, strict=True):
-                result |= (np.asarray(real) ^ np.asarray(other)).astype(np.uint32) * wave.mask
+                result |= (np.asarray(real) ^ np.asarray(other)).astype(np.uint32) * lanes
         return results
+
+    def _trials(
+        self, instruction: Instruction, sources: dict[Name, Unknown]
+    ) -> Iterator[tuple[Instruction, dict[Name, Array], Array]]:
+        """What else could have happened: an instruction, its sources, and in which lanes."""
+        wave, parts = self._wave, {}
+        for name, unknown in sources.items():
+            value = np.asarray(wave.read(name))
+            bits = self._bits(name, unknown).astype(value.dtype)
+            parts[name] = value, bits[:, :1] if name[0] in ("UR", "UP") else bits
+        yield instruction, {n: value ^ bits for n, (value, bits) in parts.items()}, wave.mask
+        yield instruction, {n: value & ~bits for n, (value, bits) in parts.items()}, wave.mask
+        numbers = {name: part for name, part in parts.items() if name[0] not in PREDICATE_FILES}
+        modifiers = instruction.modifiers
+        if not numbers:
+            return
+        if _COMPARING.fullmatch(instruction.mnemonic) and any(map(_RELATION.fullmatch, modifiers)):
+            lanes = wave.mask & np.any([wave.full(bits) for _, bits in numbers.values()], axis=0)
+            for outcome in "FT":  # the relations that never and always hold
+                forced = tuple(outcome if _RELATION.fullmatch(name) else name for name in modifiers)
+                yield instruction._replace(modifiers=forced), {}, lanes
+        elif any(map(_LIMITING.search, (instruction.mnemonic, *modifiers))):
+            for fill in _EXTREMES:
+                filled = {n: value & ~bits | fill & bits for n, (value, bits) in numbers.items()}
+                yield instruction, filled, wave.mask
 
     def _spread_load(self, op: Operation) -> list[Array]:
         assert self._loaded

@@ -173,6 +173,9 @@ class Watch:
                 self._visits[address] = touch.instruction, times
             places = touch.lanes[is_remote], hosts[is_remote] % wave.geometry.ranks
             self._visits[address][1][places] = self.clocks.now
+            if (is_early := ~self.clocks.has_heard_from(*places)).any():
+                reason = "race with the start of a block: nothing shows that it is running yet"
+                self._report("race", touch.at(is_remote).at(is_early), reason)
 
     def _find_blank(self, touch: Touch) -> Touch | None:
         if not isinstance(touch.memory, SharedMemory):
