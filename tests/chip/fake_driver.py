@@ -23,6 +23,7 @@ WITH_NO_EFFECT = {
     "cuFuncSetAttribute",
     "cuInit",
     "cuModuleUnload",
+    "cuStreamSynchronize",
     "cuOccupancyMaxActiveBlocksPerMultiprocessor",
 }
 

@@ -175,6 +175,6 @@ def test_a_float_is_never_guessed(cli, folder, value, message):
 @pytest.mark.parametrize(("second", "status"), [("absent/c.npy", 1), (".", 1), ("./a.npy", 2)])
 def test_no_array_is_saved_unless_all_can_be(cli, folder, second, status):
     before = (folder / "a.npy").read_bytes()
-    arguments = ("a.npy", "out:a.npy:f32:6", f"out:{second}:f32:6", 6, "--backend", "cpu")
+    arguments = ("a.npy", "inout:a.npy", f"out:{second}:f32:6", 6, "--backend", "cpu")
     assert cli("run", VECADD, *arguments).exit_code == status
     assert (folder / "a.npy").read_bytes() == before

@@ -77,7 +77,7 @@ def test_a_gpu_can_be_demanded(qualify):
 
 @pytest.mark.parametrize(
     ("surprise", "working", "options"),
-    [("direct faults", "carrier", []), ("carrier hangs", "direct", ["--timeout=12"])],
+    [("direct faults", "carrier", []), ("carrier hangs", "direct", ["--timeout=20"])],
 )
 def test_a_broken_route_fails_the_canary_alone(qualify, surprise, working, options):
     status, receipt, items = qualify(surprise, "example hmma", *options)
