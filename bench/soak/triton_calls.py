@@ -5,8 +5,11 @@ from random import Random
 import torch
 import triton
 import triton.language as tl
+from triton.experimental.gluon import language as gl
+from triton.experimental.gluon.nvidia.hopper import TensorDescriptor
 
 from bench.soak import triton_kernels as kernels
+from bench.soak.gluon_kernels import matmul_specialized
 
 HALF, BRAIN, FLOAT = torch.float16, torch.bfloat16, torch.float32
 ROWS = [
@@ -106,10 +109,23 @@ def draw_tma(chance: Random):
 
 
 def draw_specialized(chance: Random):
-    n, k, dtype = chance.choice([64, 128]), chance.choice([32, 64]), chance.choice([HALF, BRAIN])
-    grid = (torch.cuda.get_device_properties().multi_processor_count,)
-    options = {"num_warps": 4, "num_stages": chance.randint(2, 4)}
-    return launch("matmul_specialized", grid, (3072, 3072), dtype, 2, 3072, 128, n, k, **options)
+    size, m, n, k = 3072, 128, chance.choice([64, 128, 256]), chance.choice([32, 64])
+    dtype, element = chance.choice([(HALF, gl.float16), (BRAIN, gl.bfloat16)])
+    stages = chance.randint(2, 4)
+    source = torch.randn(size, size, device="cuda", dtype=dtype)
+    left, right = (
+        TensorDescriptor.from_tensor(
+            source, tile, gl.NVMMASharedLayout.get_default_for(tile, element)
+        )
+        for tile in ([m, k], [k, n])
+    )
+    output = torch.empty_like(source)
+
+    def call():
+        matmul_specialized[size // m, size // n](left, right, output, size, stages, num_warps=8)
+        return [output]
+
+    return f"matmul_specialized {element} {m} {n} {k} {stages}", call
 
 
 def draw_attention(chance: Random, name: str):

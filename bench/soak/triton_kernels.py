@@ -152,25 +152,6 @@ def matmul_tma(a, b, c, size, M: tl.constexpr, N: tl.constexpr, K: tl.constexpr)
 
 
 @triton.jit
-def matmul_specialized(a, b, c, size, M: tl.constexpr, N: tl.constexpr, K: tl.constexpr):
-    """One warpgroup fetches tiles and two multiply them.
-
-    With Triton 3.6 on Hopper, such a kernel hangs if its descriptors come from the host, and gives
-    varying results if it stores through one.
-    """
-    left = tl.make_tensor_descriptor(a, [size, size], [size, 1], [M, K])
-    right = tl.make_tensor_descriptor(b, [size, size], [size, 1], [N, K])
-    across = size // N
-    first, step = tl.program_id(0), tl.num_programs(0)
-    for tile in tl.range(first, size // M * across, step, warp_specialize=True):
-        m, n = tile // across * M, tile % across * N
-        acc = tl.zeros((M, N), tl.float32)
-        for s in range(0, size, K):
-            acc = tl.dot(left.load([m, s]), right.load([n, s]).T, acc)
-        tl.store(c + (m + tl.arange(0, M))[:, None] * size + n + tl.arange(0, N)[None, :], acc)
-
-
-@triton.jit
 def attention(q, k, v, o, L: tl.constexpr, D: tl.constexpr, M: tl.constexpr, N: tl.constexpr):
     base = tl.program_id(1) * L * D
     m, d = tl.program_id(0) * M + tl.arange(0, M), tl.arange(0, D)
