@@ -3,7 +3,6 @@
 import os
 import re
 from collections.abc import Generator, Iterable, Sequence
-from concurrent.futures import ThreadPoolExecutor
 from contextlib import suppress
 from functools import cached_property
 from itertools import chain, islice
@@ -14,6 +13,7 @@ from sass121.errors import SassError
 from sass121.isa.control import CONTROL_MASK, REUSE_MASK, Control
 from sass121.isa.table import Table, vocabulary
 from sass121.isa.targets import tables_tag
+from sass121.threads import Workers
 from sass121.toolkit.nvdisasm import FatalWords, disassemble_anywhere, widest_variant
 from sass121.toolkit.programs import program_version
 
@@ -89,7 +89,7 @@ class Oracle:
         def run(start: int) -> list[tuple[int, str | None]]:
             return disassemble_anywhere(words[start : start + _BATCH_WORDS], self.tag, self._fatal)
 
-        with ThreadPoolExecutor(len(os.sched_getaffinity(0))) as threads:
+        with Workers(len(os.sched_getaffinity(0))) as threads:
             replies = chain(*threads.map(run, range(0, len(words), _BATCH_WORDS)))
         return [
             Answer(word, address, text and self._alias.sub("", text))

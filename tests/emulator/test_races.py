@@ -54,7 +54,8 @@ def test_a_race_names_both_instructions_both_threads_and_the_address():
         (f"STS [slot], i; {BAR}; LDS x, [shared_base]; {{}}; STS [slot], x", BAR, {}),
         ("LDG.E x, global[own + 128]; {}; STG.E global[own], i", BAR, {}),
         (
-            "LDGSTS.E [slot], global[own]; [B------:R-:W0:Y:S15] LDGDEPBAR; {}; LDS x, [slot]",
+            "LDGSTS.E [slot], global[own]; [B------:R-:W0:Y:S15] LDGDEPBAR; {}; "
+            "[B------:R-:W1:Y:S15] LDS x, [slot]",
             "[B------:R-:W-:Y:S15] DEPBAR.LE SB0, 0x0",
             {"block": 1},
         ),

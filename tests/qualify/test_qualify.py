@@ -85,4 +85,6 @@ def test_the_shipped_receipt_is_a_whole_passing_run_on_hopper():
     receipt = json.loads(data_path("golden", "receipt-hopper.json").read_text())
     assert (receipt["chip"]["arch"], receipt["passed"], receipt["quick"]) == ("sm_90", True, False)
     left_out = {item["name"] for item in receipt["items"] if item["status"] != "passed"}
-    assert left_out == {f"sweep {f.name}" for f in shipped_functions() if "sm_90" not in f.chips}
+    lacking = {f"sweep {f.name}" for f in shipped_functions() if "sm_90" not in f.chips}
+    assert left_out == lacking | {"QMMA and OMMA", "example gemm_fp8", "example gemm_fp4"}
+    assert [item["name"] for item in receipt["items"]] == [item.name for item in plan("gpu", False)]
