@@ -58,7 +58,13 @@ class _Snippet:
         snippet = assemble_snippet(function, arch)
         self.arch, self.hash, self._types = arch, snippet.code, function.signature.operands
         self._lifted = lift(
-            snippet.words, arch, snippet.inputs, snippet.outputs, snippet.address, snippet.places
+            snippet.words,
+            arch,
+            snippet.inputs,
+            snippet.outputs,
+            snippet.address,
+            snippet.places,
+            snippet.banks,
         )
 
     def __call__(self, *operands: Lanes) -> tuple[Lanes, Lanes]:

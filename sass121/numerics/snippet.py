@@ -28,8 +28,9 @@ class Snippet(NamedTuple):
     address: int
     inputs: list[int]  # the numbers of the registers of x and x2,
     outputs: list[int]  # and of y
-    code: str  # a hash of the words, less their control bits
+    code: str  # a hash of the words, less their control bits, and of the data
     places: dict[int, str]  # the line of source at each address
+    banks: dict[int, bytes]  # its `.data`, by constant bank
 
 
 def hash_code(code: bytes) -> str:
@@ -71,10 +72,11 @@ def assemble_snippet(function: Function, arch: str) -> Snippet:
         for n, line in enumerate(lines[first:stop], first)
     }
     outputs = 1 + (signature.result.width == 64)
-    digest = hash_code(pack_words(word & ~CONTROL_MASK for word in code))
+    banks = {number: data for number, data in kernel.constant_banks.items() if number}
+    digest = hash_code(pack_words(word & ~CONTROL_MASK for word in code) + b"".join(banks.values()))
     address = first * WORD_BYTES
     return Snippet(
-        program.cubin, code, address, written[outputs:], written[:outputs], digest, places
+        program.cubin, code, address, written[outputs:], written[:outputs], digest, places, banks
     )
 
 

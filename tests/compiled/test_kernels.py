@@ -6,7 +6,8 @@ import pytest
 from sass121.chip.nvrtc import compile_nvrtc
 from sass121.errors import SassError
 from sass121.fp.native import compile_lanes
-from sass121.numerics import compiled
+from sass121.numerics import Function, compiled, evaluate, sweep
+from sass121.toolkit.programs import wheel_folders
 from tests.compiled.cases import triton_silu
 
 X = np.arange(300, dtype=np.uint32)
@@ -147,6 +148,62 @@ def test_an_output_that_is_not_stored_is_not_finished(kernel):
 def test_a_kernel_that_is_not_elementwise_is_refused(kernel, body, per_thread, message):
     with pytest.raises(SassError, match=message):
         kernel(body, per_thread=per_thread)(X)
+
+
+@pytest.mark.parametrize(
+    "mixing",
+    [
+        "b += a == 77777 && b != a;",
+        "if (a == 77777 && b != a) for (unsigned k = 0; k < a % 9; k++) b = b * b + 1;",
+        "if (a == 77777 && b != a) return;",
+        "volatile unsigned s[2] = {0, b}; s[a == 77777] = a; b = s[1];",
+        "b = a == 77777 ? a : b;",
+    ],
+    ids=["sum", "branch", "exit", "stack", "select"],
+)
+def test_elements_that_mix_only_where_they_differ_are_refused(kernel, mixing):
+    body = f"auto [a, b] = ((uint2*)x)[i]; {mixing} ((uint2*)y)[i] = {{a, b}};"
+    with pytest.raises(SassError, match=r"another element|which stores run"):
+        kernel(body, per_thread=2)(X + 77700)
+
+
+def test_a_value_that_a_loop_carries_to_the_next_element_is_refused(kernel):
+    body = """unsigned last = x[i]; for (; i < n; i += gridDim.x * blockDim.x) {
+    y[i] = last == 77777 ? last : x[i]; last = x[i]; }"""
+    with pytest.raises(SassError, match="another element"):
+        kernel(body, per_thread=3)(X)
+
+
+def test_elements_that_each_take_their_own_way_are_lifted(kernel):
+    loop = "for (; v > 1; c++) v = v & 1 ? 3 * v + 1 : v / 2;"
+    body = f"""auto f = [](unsigned v) {{ unsigned c = 0; {loop} return c; }};
+    auto [a, b] = ((uint2*)x)[i]; ((uint2*)y)[i] = {{f(a), f(b)}};"""
+    assert results(kernel(body, per_thread=2)) == [collatz(u) for u in range(300)]
+
+
+def test_the_halves_of_a_register_are_told_apart(tmp_path):
+    def lifted(result):
+        source = f"""#include <cuda_fp16.h>
+        extern "C" __global__ void k(const __half2* x, __half2* y) {{
+          {INDEX} __half2 v = x[i], w = v * v; y[i] = {result}; }}"""
+        flags = [f"--include-path={folder / 'include'}" for folder in wheel_folders()]
+        (tmp_path / "k.cubin").write_bytes(compile_nvrtc(source, "sm_121", flags))
+        return compiled.from_file(tmp_path / "k.cubin", ["f16"], "f16", per_thread=2).lift()
+
+    two = np.uint32([0x4000])
+    (y,), _ = lifted("__half2(v.x > __half(1) ? w.x : v.x, v.y > __half(1) ? w.y : v.y)")(two)
+    assert y == 0x4400
+    with pytest.raises(SassError, match="another element"):
+        lifted("__half2(w.x, __half_as_ushort(v.x) == 1 ? w.x : w.y)")(two)
+
+
+def test_a_snippet_reads_its_data():
+    source = ".data t = 7, {}\n.reg i\nSHF.L.U32 i, x, 2, RZ\nLDC y, c[0x3][i + t]"
+    first, second = (Function("f", source.format(n)) for n in (8, 9))
+    assert evaluate(second, [0, 1]).tolist() == [7, 9]
+    assert len({sweep(f, "cpu", range(2)).origin.code for f in (first, second)}) == 2
+    with pytest.raises(SassError, match=r"outside .* bank 3 .* input 0x00000100"):
+        evaluate(first, [0x100])
 
 
 def test_tritons_ptx_is_compiled_for_its_own_target(tmp_path):

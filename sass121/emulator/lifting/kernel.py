@@ -2,7 +2,8 @@
 
 A lane is one thread of a launch, picked by the bits of its input. Every element that the thread
 loads holds that input, so the input passes through the code of each of the thread's elements, and
-their results must agree. The thread may load only where it stores.
+their results must agree. The thread may load only where it stores, and origins.py shows that no
+result would change if its other elements held other values.
 """
 
 from collections.abc import Callable, Mapping, Sequence
@@ -15,16 +16,16 @@ import numpy as np
 
 from sass121.bits import WORD_BYTES
 from sass121.codec import Instruction, get_codec
-from sass121.codec.instruction import Operand
 from sass121.cubin import Cubin, Function
 from sass121.emulator.grid import Grid
-from sass121.emulator.lifting.memory import Stack, Variables, is_aligned, narrowed, read_bank
-from sass121.emulator.lifting.thread import Thread, both, is_never
+from sass121.emulator.lifting.memory import Stack, ThreadWithBanks, Variables, is_aligned, narrowed
+from sass121.emulator.lifting.origins import Origins, Places, Plan
+from sass121.emulator.lifting.thread import both, is_always, is_never
 from sass121.emulator.lifting.walk import EXITED, Code, Lifted, Step, Walk
 from sass121.emulator.machine.accesses import HINTS, SIZES, write_loaded
 from sass121.emulator.memory import LOCAL_WINDOW
-from sass121.emulator.operation import Operation, join_words, split_words, unmodelled
-from sass121.emulator.registers import EmulationError, Fault, Name
+from sass121.emulator.operation import Operation, join_words, split_words
+from sass121.emulator.registers import EmulationError, Fault, Name, undefined
 from sass121.emulator.wave import sum_address
 from sass121.flow import graph_of_words
 from sass121.fp.lanes import (
@@ -95,6 +96,10 @@ class LiftedKernel:
         self._code = Code(code, graph, places)
         try:
             self.variables = Variables(self.grid)
+            self.plan = None
+            if layout.per_thread > 1:
+                unit = min(4, layout.result_size, *layout.operand_sizes)
+                self.plan = Plan(self._code, unit, Stack(self.local_size, undefined).names)
             self._code.try_out(self._thread(*[0] * len(layout.operand_sizes)))
         except Fault as fault:
             raise EmulationError(f"{kernel.name}: {fault}") from None
@@ -123,11 +128,12 @@ def _dtype(size: int) -> type[np.unsignedinteger]:
     return U64 if size == 8 else U32
 
 
-class _KernelThread(Thread):
+class _KernelThread(ThreadWithBanks):
     def __init__(self, kernel: LiftedKernel, inputs: Sequence[Lanes]) -> None:
-        super().__init__(inputs, kernel.places)
+        super().__init__(inputs, kernel.places, kernel.grid.banks)
         self._kernel, self._layout = kernel, kernel.layout
         self._stack = Stack(kernel.local_size, self.read)
+        self._origins = kernel.plan and Origins(kernel.plan, self)
         key = reduce(xor, (word for lanes in inputs for word in split_words(lanes)))
         thread = (key & 0x3FF) * kernel.layout.threads >> 10
         self._special = {
@@ -145,14 +151,19 @@ class _KernelThread(Thread):
             **dict.fromkeys((_LOWEST_LOAD, _LOWEST_STORE), constant(0xFFFFFFFF, U32)),
         }
 
-    def affected(self, instruction: Instruction) -> list[Name]:
+    def affected(self, index: int, instruction: Instruction) -> list[Name]:
         names = self._stack.names if instruction.mnemonic in ("ST", "STL") else []
+        names = names + (self._kernel.plan.affected(index) if self._kernel.plan else [])
         if instruction.mnemonic in ("ST", "STG"):
             return [*names, _RESULT, _STORES, _LOWEST_STORE, _HIGHEST_STORE]
-        return [_LOWEST_LOAD, _HIGHEST_LOAD] if instruction.mnemonic in ("LD", "LDG") else names
+        return names + [_LOWEST_LOAD, _HIGHEST_LOAD] * (instruction.mnemonic in ("LD", "LDG"))
+
+    def arrive(self, index: int, guard: Lanes) -> None:
+        if self._origins:
+            self._origins.arrive(index, guard)
 
     def execute(self, op: Operation) -> None:
-        _MEANINGS.get(op.instruction.mnemonic, Thread.execute)(self, op)
+        _MEANINGS.get(op.instruction.mnemonic, ThreadWithBanks.execute)(self, op)
 
     def unsupported(self, mnemonic: str) -> Fault:
         return Fault(f"{mnemonic} cannot be lifted: each thread must work on its own elements")
@@ -164,21 +175,6 @@ class _KernelThread(Thread):
             read(_HIGHEST_LOAD) > read(_HIGHEST_STORE)
         )
         self.stop_where(is_whole & is_stray, "the thread loads elements that it does not store")
-
-    def read_constant(self, operand: Operand, size: int) -> list[Lanes]:
-        banks = self._kernel.grid.banks
-        if operand.name != "c":
-            raise unmodelled(f"the operand {operand.text}")
-        if operand.bank not in banks:
-            raise Fault(f"the kernel has no constant bank {operand.bank}")
-        offset = sum_address(self, operand, operand.registers)
-        words, is_valid = read_bank(banks[operand.bank], offset, size)
-        self.stop_where(~is_valid, f"it reads outside what is known of bank {operand.bank}")
-        return words
-
-    def _load_constant(self, op: Operation) -> None:
-        type = op.one_of(*SIZES, default="32")
-        write_loaded(op, type, self.read_constant(op.take(), SIZES[type]))
 
     def _read_special(self, op: Operation) -> None:
         name = op.sources.pop(0).name
@@ -225,7 +221,15 @@ class _KernelThread(Thread):
             if self._kernel.variables:
                 offer(*self._load_variable(address, size, both(self.mask, ~is_valid)))
         self.stop_where(~is_valid, "it loads from outside the inputs, variables and stack")
+        if self._origins:
+            sizes = () if is_always(is_local) else self._layout.operand_sizes
+            buffers = [(*self._locate(address, n, each), each) for n, each in enumerate(sizes)]
+            self._origins.load(op.results, size, self._on_stack(address, size, is_local), buffers)
         write_loaded(op, type, words)
+
+    def _on_stack(self, address: Lanes, size: int, is_local: Lanes) -> Places:
+        places = [] if is_never(is_local) else self._stack.places(address, size)
+        return [(both(is_here, is_local), names) for is_here, names in places]
 
     def _load_variable(self, address: Lanes, size: int, among: Lanes) -> tuple[list[Lanes], Lanes]:
         def load() -> list[Lanes]:
@@ -258,14 +262,20 @@ class _KernelThread(Thread):
     def _store(self, op: Operation) -> None:
         size = op.choice(SIZES, 4)
         address, is_local = self._address(op, size)
-        count = min(max(size // 4, 1), 4)
+        count, sources = min(max(size // 4, 1), 4), op.sources[: -(-size // 16)]
         words = [word for _ in range(0, size, 16) for word in op.words(op.take(), count)]
         if not is_never(is_local):
             writes, is_valid = self._stack.write(address, size, words, is_local)
             self.stop_where(both(~is_valid, is_local), "it stores outside the stack")
             op.writes += writes
+            if self._origins:
+                self._origins.store_on_stack(sources, size, self._on_stack(address, size, is_local))
         if not is_never(~is_local):
             self._store_elements(op, address, size, words, ~is_local)
+            if self._origins:
+                element = self._layout.result_size
+                _, position = self._locate(address, -1, element)
+                self._origins.store(sources, size, position, element, ~is_local)
 
     def _store_elements(
         self, op: Operation, address: Lanes, size: int, words: list[Lanes], among: Lanes
@@ -319,7 +329,6 @@ def _elements(words: list[Lanes], element: int, size: int) -> list[Lanes]:
 _MEANINGS: dict[str, Callable[[_KernelThread, Operation], None]] = {
     **dict.fromkeys(("LD", "LDG", "LDL"), _KernelThread._load),
     **dict.fromkeys(("ST", "STG", "STL"), _KernelThread._store),
-    **dict.fromkeys(("LDC", "LDCU", "ULDC"), _KernelThread._load_constant),
     **dict.fromkeys(("S2R", "S2UR", "CS2R", "CS2UR"), _KernelThread._read_special),
     "R2UR": _KernelThread._to_uniform,
 }

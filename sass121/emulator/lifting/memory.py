@@ -1,15 +1,19 @@
 """The memory that a lifted thread sees: constant banks, read-only variables and its own stack."""
 
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from functools import reduce
 from operator import or_
 
 import numpy as np
 
+from sass121.codec.instruction import Operand
 from sass121.emulator.grid import Grid
-from sass121.emulator.lifting.thread import both, is_never
+from sass121.emulator.lifting.thread import Thread, both, is_never
+from sass121.emulator.machine.accesses import SIZES, write_loaded
 from sass121.emulator.memory import STACK_TOP, Array, ConstantBank
+from sass121.emulator.operation import Operation, unmodelled
 from sass121.emulator.registers import Fault, Name
+from sass121.emulator.wave import sum_address
 from sass121.fp.lanes import U32, Lanes, constant, lookup, where
 
 Loaded = tuple[list[Lanes], Lanes]  # the words, and the lanes whose address is valid
@@ -33,12 +37,39 @@ def _gather(words: Array, offset: Lanes, size: int) -> list[Lanes]:
     return [narrowed(lookup(words, first + n), offset, size) for n in range(max(size // 4, 1))]
 
 
-def read_bank(bank: ConstantBank, offset: Lanes, size: int) -> Loaded:
+def _read_bank(bank: ConstantBank, offset: Lanes, size: int) -> Loaded:
     length = -(-(int(np.flatnonzero(bank.is_known).max(initial=0)) + 1) // 4) * 4
     # One more entry, which is false, stands for all offsets beyond.
     is_known = bank.is_known[: length + 1].astype(U32)
     is_valid = (lookup(is_known, offset) > 0) & is_aligned(offset, size)
     return _gather(bank.data[:length].view(U32), offset.astype(U32), size), is_valid
+
+
+class ThreadWithBanks(Thread):
+    """A thread that may also read constant banks."""
+
+    def __init__(
+        self, inputs: Sequence[Lanes], places: Mapping[int, str], banks: Mapping[int, ConstantBank]
+    ) -> None:
+        super().__init__(inputs, places)
+        self._banks = banks
+
+    def execute(self, op: Operation) -> None:
+        if op.instruction.mnemonic in ("LDC", "LDCU", "ULDC"):
+            type = op.one_of(*SIZES, default="32")
+            write_loaded(op, type, self.read_constant(op.take(), SIZES[type]))
+        else:
+            super().execute(op)
+
+    def read_constant(self, operand: Operand, size: int) -> list[Lanes]:
+        if operand.name != "c":
+            raise unmodelled(f"the operand {operand.text}")
+        if operand.bank not in self._banks:
+            raise Fault(f"constant bank {operand.bank} holds none of this code's data")
+        offset = sum_address(self, operand, operand.registers)
+        words, is_valid = _read_bank(self._banks[operand.bank], offset, size)
+        self.stop_where(~is_valid, f"it reads outside what is known of bank {operand.bank}")
+        return words
 
 
 class Variables:
@@ -77,7 +108,7 @@ class Stack:
         self._start, self._read = STACK_TOP - 4 * len(self.names), read
 
     def read(self, address: Lanes, size: int) -> Loaded:
-        places = self._places(address, size)
+        places = self.places(address, size)
         words = [constant(0, U32)] * max(size // 4, 1)
         for is_here, names in places:
             held = (self._read(name) for name in names)
@@ -89,7 +120,7 @@ class Stack:
         self, address: Lanes, size: int, words: Sequence[Lanes], among: Lanes
     ) -> tuple[list[tuple[Name, Lanes]], Lanes]:
         """The new values of the words, and the lanes whose address is valid."""
-        places, writes = self._places(address, size), []
+        places, writes = self.places(address, size), []
         for is_here, names in places:
             for name, word in zip(names, words, strict=True):
                 old = self._read(name)
@@ -100,7 +131,7 @@ class Stack:
                 writes.append((name, where(both(is_here, among), word, old)))
         return writes, _any_of(places)
 
-    def _places(self, address: Lanes, size: int) -> list[tuple[Lanes, list[Name]]]:
+    def places(self, address: Lanes, size: int) -> list[tuple[Lanes, list[Name]]]:
         """The aligned places that the access may have, each with the lanes whose it is."""
         count, word = max(size // 4, 1), address.astype(U32) & 0xFFFFFFFC
         places = [

@@ -5,8 +5,9 @@ from types import MappingProxyType
 
 from sass121.bits import WORD_BYTES
 from sass121.codec import Instruction, get_codec
-from sass121.emulator.lifting.thread import Thread
+from sass121.emulator.lifting.memory import ThreadWithBanks
 from sass121.emulator.lifting.walk import Code, Lifted, Step, Walk
+from sass121.emulator.memory import ConstantBank
 from sass121.emulator.operation import Operation
 from sass121.emulator.registers import Fault, Name, undefined
 from sass121.flow import graph_of_words
@@ -17,9 +18,9 @@ from sass121.isa.targets import get_target
 _WRITTEN = "written"  # a file of flags, one for each output
 
 
-class _SnippetThread(Thread):
+class _SnippetThread(ThreadWithBanks):
     def __init__(self, snippet: "Snippet", inputs: Sequence[Lanes]) -> None:
-        super().__init__(inputs, snippet.places)
+        super().__init__(inputs, snippet.places, snippet.banks)
         self._given, self._outputs = snippet.inputs, snippet.outputs
 
     def start(self) -> dict[Name, Lanes]:
@@ -28,7 +29,7 @@ class _SnippetThread(Thread):
         }
         return values | {("R", n): x for n, x in zip(self._given, self.inputs, strict=True)}
 
-    def affected(self, instruction: Instruction) -> list[Name]:
+    def affected(self, index: int, instruction: Instruction) -> list[Name]:
         return [(_WRITTEN, number) for number in self._outputs]
 
     def execute(self, op: Operation) -> None:
@@ -53,7 +54,9 @@ class Snippet:
         inputs: Sequence[int],
         outputs: Sequence[int],
         places: Mapping[int, str] = MappingProxyType({}),
+        banks: Mapping[int, bytes] = MappingProxyType({}),
     ) -> None:
+        self.banks = {number: ConstantBank(number, data) for number, data in banks.items()}
         self.inputs, self.outputs, self.places = inputs, outputs, places
         codec = get_codec(code[0].arch) if code else get_codec()
         graph = graph_of_words([instruction.word for instruction in code], codec)
@@ -85,12 +88,14 @@ def lift(
     outputs: Sequence[int],
     address: int = 0,
     places: Mapping[int, str] = MappingProxyType({}),
+    banks: Mapping[int, bytes] = MappingProxyType({}),
 ) -> Snippet:
     """`address` is the first word's, and `places` gives the source line of each address.
 
+    `banks` holds the constants that they may read.
     Control bits play no part: the caller checks the kernel that the words come from.
     """
     get_target(arch).require_emulator()
     decode = get_codec(arch).decode
     code = [decode(word, address + WORD_BYTES * n) for n, word in enumerate(words)]
-    return Snippet(code, inputs, outputs, places)
+    return Snippet(code, inputs, outputs, places, banks)

@@ -59,9 +59,12 @@ class Thread(Registers):
         """The values that a thread begins with."""
         return {}
 
-    def affected(self, instruction: Instruction) -> list[Name]:
+    def affected(self, index: int, instruction: Instruction) -> list[Name]:
         """What an instruction may change beside its registers."""
         return []
+
+    def arrive(self, index: int, guard: Lanes) -> None:
+        """The lanes of the mask come to an instruction, which runs in those of the guard."""
 
     def execute(self, op: Operation) -> None:
         """Any instruction that goes on to the next."""

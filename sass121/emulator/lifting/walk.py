@@ -27,6 +27,7 @@ MAX_ROUNDS = 1 << 16  # of one loop, for one input
 
 EXITED, RETURNED = -1, -2  # where a path stands, if not at an instruction
 _RETURN_ADDRESS = ("return", 0)
+ORIGIN, NO_ORIGIN = ":", constant(0, U64)  # marks the files of origins.py, and fills them at first
 _MOST_UNROLLED = 1000  # instructions of one loop
 _DEEPEST_CALL = 16
 _WORTH_SKIPPING = 3  # instructions
@@ -86,7 +87,7 @@ class Code:
     def nest(self, entry: int) -> Nest:
         """The blocks of the routine that starts here, in an order to run them in."""
         if entry not in self._nests:
-            self._nests[entry] = nest_loops(entry, self._successors)
+            self._nests[entry] = nest_loops(entry, self.successors)
         return self._nests[entry]
 
     def is_inlined(self, index: int) -> bool:
@@ -95,7 +96,8 @@ class Code:
         is_call = graph.steps[index].transfer == "call"
         return is_call and index not in graph.reachable(graph.targets[index])
 
-    def _successors(self, start: int) -> list[int]:
+    def successors(self, start: int) -> list[int]:
+        """The blocks that may follow one, within its routine."""
         last = self.blocks[start][-1]
         if self.is_inlined(last):
             following = [last + 1]
@@ -186,9 +188,11 @@ class Walk:
         try:
             guard = op.guard()
             guard = constant(True, bool) if guard is None else guard
+            thread.instruction, thread.mask = instruction, mask
+            thread.arrive(index, guard)
             if is_never(guard) and not is_never(mask):
                 return [Path(index + 1, mask, thread.values)]
-            thread.instruction, thread.mask = instruction, both(mask, guard)
+            thread.mask = both(mask, guard)
             if transfer:
                 paths = self._transfer(op, index, mask, guard)
             else:
@@ -343,19 +347,22 @@ class Walk:
         written = reduce(or_, (graph.steps[index].writes for index in indices)) & live
         names = [(file, number) for file in FILES for number in numbers_in(written, file)]
         for index in indices:
-            names += self._thread.affected(code.instructions[index])
+            names += self._thread.affected(index, code.instructions[index])
             names += [_RETURN_ADDRESS] * (graph.steps[index].transfer == "return")
-        return list(dict.fromkeys(names))
+        return _among(dict.fromkeys(names), live)
 
 
 def _among(values: Iterable[Name], live: int) -> list[Name]:
-    """What is no register always stays."""
-    return [(f, n) for f, n in values if f not in FIRST_BIT or live >> FIRST_BIT[f] + n & 1]
+    """An origin lives as long as its register. What is no register always stays."""
+    named = ((name, FIRST_BIT.get(name[0].partition(ORIGIN)[0])) for name in values)
+    return [name for name, first in named if first is None or live >> first + name[1] & 1]
 
 
 def _value(values: Mapping[Name, Lanes], name: Name) -> Lanes:
     if name in values:
         return values[name]
+    if ORIGIN in name[0]:
+        return NO_ORIGIN
     return constant(0, U64) if name == _RETURN_ADDRESS else undefined(name)
 
 

@@ -185,4 +185,4 @@ def convert_pair(op: Operation) -> None:
     elif layout.endswith("MERGE_C"):
         merge_pair(op, _slot(target), high, low)
     else:
-        op.write(low | high << 16)
+        op.write(low & 0xFFFF | high << 16)

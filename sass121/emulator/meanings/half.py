@@ -33,7 +33,7 @@ def _each(op: Operation, format: Format, count: int, function: Callable[..., Lan
 
 def _write(op: Operation, halves: Iterable[Lanes]) -> None:
     low, high = halves
-    op.write(low | high << 16)
+    op.write(low & 0xFFFF | high << 16)
 
 
 def rectify(x: Lanes, format: Format) -> Lanes:

@@ -23,6 +23,7 @@ _PERIODIC = {"sin", "cos", "tan", "sinpi", "cospi", "sinturns", "costurns", "fmo
 _FAR = [fmpq(2) ** power + fmpq(n, 7) for n, power in enumerate((128, 512, 2048), 1)]
 _FAR_BITS = 1 << 14
 _SETTLING = 2.0**-50
+_MANY_PERIODS = 1000  # even log(x) is beyond this at the last of them
 
 _OPERATIONS: dict[str, Callable[..., Any]] = {
     **{name: getattr(reals, name) for name in (*_ARITHMETIC, "negate")},
@@ -56,6 +57,7 @@ class _Evaluation:
     def __init__(self, operands: Sequence[Value]) -> None:
         self._done: dict[Node, Any] = dict(zip(_VARIABLES, operands, strict=False))
         self.is_indeterminate = False  # it met a form such as 0 * inf, whose limit may be anything
+        self.is_periodic = False  # it met a periodic function or a staircase, many periods out
 
     def of(self, part: Node) -> Any:
         if part not in self._done:
@@ -74,6 +76,8 @@ class _Evaluation:
             case "or":
                 return self.of(parts[0]) or self.of(parts[1])
         operands = [self.of(each) for each in parts]
+        if name in _PERIODIC and isinstance(operands[0], Real):
+            self.is_periodic |= not abs(operands[0].ball) < _MANY_PERIODS
         if name == "whole_power":
             return precise.whole_power(operands[0], int(part.number))
         if name in STEPS:
@@ -93,7 +97,8 @@ class _Evaluation:
 def _limit(root: Node, side: int) -> Value:
     """What the values tend to, if each step outward moves them far less than the one before."""
     with precision(_FAR_BITS):
-        values = [_Evaluation([Real(side * x)]).of(root) for x in _FAR]
+        far = [_Evaluation([Real(side * x)]) for x in _FAR]
+        values, is_periodic = [each.of(root) for each in far], far[-1].is_periodic
         if all(isinstance(value, float) for value in values) and len(set(map(repr, values))) == 1:
             return float(values[0])
         if all(isinstance(value, Real) for value in values):
@@ -106,15 +111,11 @@ def _limit(root: Node, side: int) -> Value:
                 if abs(after) < abs(last) * _SETTLING**2:
                     is_short = math.isfinite(float(last)) and limit.contains(arb(float(last)))
                     return reals.of_float(float(last)) if is_short else reals.of_ball(limit)
-            if not _is_periodic(root) and after / before > 2:
+            if not is_periodic and after / before > 2:
                 return math.inf if after > 0 else -math.inf
-    if _is_periodic(root):
-        return math.nan
+            if is_periodic and abs(last) < 1 / _SETTLING and abs(last) > _SETTLING:
+                return math.nan
     raise Unsure
-
-
-def _is_periodic(root: Node) -> bool:
-    return any(part.operation in _PERIODIC for part in root.walk())
 
 
 @cache

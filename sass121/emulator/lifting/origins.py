@@ -1,0 +1,298 @@
+"""Shows that each result of a thread with several elements comes from its own element alone.
+
+Beside each part of a register or of the stack goes its *origin*: the elements that it was made
+from. A guard or a branch adds its own origin to all that it could have changed, whichever way it
+went. So a result whose origin is its own element is the same for all values of the others.
+"""
+
+from collections.abc import Callable, Iterable, Sequence
+from functools import reduce
+from operator import and_, or_
+from typing import NamedTuple
+
+from sass121.codec import Instruction
+from sass121.codec.instruction import Operand
+from sass121.emulator.lifting.thread import Thread, is_always, is_never
+from sass121.emulator.lifting.walk import NO_ORIGIN, ORIGIN, Code
+from sass121.emulator.operation import ARITHMETIC, Operation
+from sass121.emulator.registers import PREDICATE_FILES, Name, Registers
+from sass121.flow.registers import FILES, numbers_in
+from sass121.fp.dependence import Dependence
+from sass121.fp.lanes import U32, U64, Lanes, where
+
+Places = Sequence[tuple[Lanes, Sequence[Name]]]  # words of the stack, with the lanes that use them
+
+_LOADS, _STORES, _STACK_STORES = ("LD", "LDG", "LDL"), ("ST", "STG"), ("ST", "STL")
+_ADVICE = "build the kernel with one element to a thread"
+
+
+def origin_of(position: Lanes) -> Lanes:
+    """With its complement beside it, no position's bits are among those of another."""
+    return position.astype(U64) << 32 | (~position).astype(U64)
+
+
+def _union(origins: Iterable[Lanes]) -> Lanes:
+    """Most instructions work on one element, and then this makes no code."""
+    distinct = {id(origin): origin for origin in origins if not is_never(origin)}
+    return reduce(or_, distinct.values()) if distinct else NO_ORIGIN
+
+
+def _choose(condition: Lanes, chosen: Lanes, otherwise: Lanes) -> Lanes:
+    if is_always(condition) or chosen is otherwise:
+        return chosen
+    return otherwise if is_never(condition) else where(condition, chosen, otherwise)
+
+
+def _names(mask: int) -> list[Name]:
+    return [(file, number) for file in FILES for number in numbers_in(mask, file)]
+
+
+def _spanned(operand: Operand) -> list[Name]:
+    registers = (each for each in operand.registers if not each.is_constant)
+    return [(each.file, each.number + n) for each in registers for n in range(each.span)]
+
+
+def _kept_bytes(permute: Instruction) -> list[bool]:
+    """Compilers replace one half of a register by a guarded PRMT, which leaves the other half."""
+    result, low, selectors, high = permute.operands
+    if permute.modifiers or selectors.kind != "integer":
+        return [False] * 4
+    same = [x.kind == "register" and _spanned(x) == _spanned(result) for x in (low, high)]
+    picks = [selectors.value >> 4 * n & 15 for n in range(4)]
+    return [pick in (n, n + 4) and same[pick // 4] for n, pick in enumerate(picks)]
+
+
+class _Branch(NamedTuple):
+    """What may happen between a branch and the place where its ways meet."""
+
+    changes: list[Name]
+    is_visible: bool  # it stores a result, or the thread ends
+
+
+class Plan:
+    """What the code alone says of how origins move. A part of a register has `unit` bytes."""
+
+    def __init__(self, code: Code, unit: int, stack: Sequence[Name]) -> None:
+        self.code, self.unit, self.stack = code, unit, self.parts_of(stack, unit)
+        self.branches: dict[int, _Branch] = {}
+        self.meetings: dict[int, list[int]] = {}  # the branches whose ways meet at an instruction
+        self._sources: dict[int, dict[Name, list[Name]]] = {}
+        self._find_branches()
+
+    @staticmethod
+    def parts_of(names: Iterable[Name], unit: int) -> list[Name]:
+        return [
+            (f"{file}{ORIGIN}{part}", number)
+            for file, number in names
+            for part in range(1 if file in PREDICATE_FILES else 4 // unit)
+        ]
+
+    def parts(self, names: Iterable[Name]) -> list[Name]:
+        return self.parts_of(names, self.unit)
+
+    def changes(self, index: int) -> list[Name]:
+        instruction = self.code.instructions[index]
+        parts = self.parts(_names(self.code.graph.steps[index].writes))
+        if instruction.mnemonic == "PRMT":
+            kept = _kept_bytes(instruction)
+            size = self.unit
+            return [x for n, x in enumerate(parts) if not all(kept[n * size : (n + 1) * size])]
+        return parts + self.stack * (instruction.mnemonic in _STACK_STORES)
+
+    def affected(self, index: int) -> list[Name]:
+        """The origins that may change when a thread comes to this instruction."""
+        met = self.meetings.get(index, [])
+        pending = [(ORIGIN, n) for n in (*met, index) if n in self.branches]
+        return [*self.changes(index), *pending, *(x for n in met for x in self.branches[n].changes)]
+
+    def sources(self, index: int) -> dict[Name, list[Name]]:
+        """For each part that an instruction writes, those that it is made from."""
+        if index not in self._sources:
+            instruction = self.code.instructions[index]
+            if instruction.mnemonic in ARITHMETIC:
+                found, changes = _Symbols(self).sources(instruction), self.changes(index)
+                self._sources[index] = {part: found[part] for part in found if part in changes}
+            else:
+                operands = (x for x in instruction.operands if x.registers)
+                read = [n for x in operands if not x.registers[0].is_written for n in _spanned(x)]
+                self._sources[index] = dict.fromkeys(self.changes(index), self.parts(read))
+        return self._sources[index]
+
+    def _find_branches(self) -> None:
+        code, graph = self.code, self.code.graph
+        blocks = {start: b for start, b in code.blocks.items() if start in code.instructions}
+        following = {start: code.successors(start) for start in blocks}
+        # The blocks that every way from a block to the end of its routine goes through.
+        after, before = dict.fromkeys(blocks, -1), None
+        while after != before:
+            before = dict(after)
+            for start in sorted(blocks, reverse=True):
+                leaves = graph.steps[blocks[start][-1]].transfer in ("end", "return")
+                ways = (after[each] for each in following[start])
+                after[start] = reduce(and_, ways, 0 if leaves else -1) | 1 << start
+        nearest = {through: start for start, through in after.items() if through >= 0}
+        calls = [index for index in code.instructions if code.is_inlined(index)]
+        for start, block in blocks.items():
+            if not graph.steps[index := block[-1]].transfer:
+                continue
+            meeting = nearest.get(after[start] & ~(1 << start))
+            inside = _reached(following[start], following.__getitem__, meeting)
+            indices = {index, *(n for each in inside for n in blocks[each])}
+            callees = [target for n in calls if n in indices for target in graph.targets[n]]
+            indices |= set(graph.reachable(callees, into_calls=True)) - {graph.size}
+            self.branches[index] = _Branch(
+                list({name for n in indices for name in self.changes(n)}),
+                any(
+                    code.instructions[n].mnemonic in _STORES or graph.steps[n].transfer == "end"
+                    for n in indices
+                ),
+            )
+            returns = (n + 1 for n in calls if index in graph.reachable(graph.targets[n]))
+            for place in returns if meeting is None else [meeting]:
+                self.meetings.setdefault(place, []).append(index)
+
+
+def _reached(starts: list[int], following: Callable[[int], list[int]], end: int | None) -> set[int]:
+    seen, waiting = set(), list(starts)
+    while waiting:
+        if (start := waiting.pop()) != end and start not in seen:
+            seen.add(start)
+            waiting += following(start)
+    return seen
+
+
+class _Symbols(Registers):
+    """Runs one instruction's meaning on labels, to see which halves and bytes go where."""
+
+    def __init__(self, plan: Plan) -> None:
+        super().__init__()
+        self._plan, self._trace, self._read = plan, Dependence(), list[Name]()
+
+    def sources(self, instruction: Instruction) -> dict[Name, list[Name]]:
+        op, size, found = Operation(instruction, self), 8 * self._plan.unit, {}
+        ARITHMETIC[instruction.mnemonic](op)
+        for name, value in op.writes:
+            bits = self._trace.labels(value)
+            for n, part in enumerate(self._plan.parts([name])):
+                labels = reduce(or_, bits[n * size : (n + 1) * size])
+                found[part] = [each for k, each in enumerate(self._read) if labels >> k & 1]
+        return found
+
+    def read(self, name: Name) -> Lanes:
+        first = len(self._read)
+        self._read += self._plan.parts([name])
+        if name[0] in PREDICATE_FILES:
+            return self._trace.argument(bool, [1 << first])
+        return self._trace.argument(
+            U32, [1 << first + n // 8 // self._plan.unit for n in range(32)]
+        )
+
+    def read_constant(self, operand: Operand, size: int) -> list[Lanes]:
+        bits = (bit for name in _spanned(operand) for bit in self._trace.labels(self.read(name)))
+        labels = [reduce(or_, bits, 0)] * 32
+        return [self._trace.argument(U32, labels)] * max(size // 4, 1)
+
+
+class Origins:
+    """Those of one thread, which it keeps among its values."""
+
+    def __init__(self, plan: Plan, thread: Thread) -> None:
+        self._plan, self._thread = plan, thread
+        self._guard: Lanes
+        self._decided: Lanes  # the origin of the guard,
+        self._address: Lanes  # and of an access's address
+
+    def arrive(self, index: int, guard: Lanes) -> None:
+        """Follows all of an instruction but the data of an access, before it runs."""
+        plan = self._plan
+        for branch in plan.meetings.get(index, ()):
+            self._add(plan.branches[branch].changes, self._get((ORIGIN, branch)))
+            self._thread.values[ORIGIN, branch] = NO_ORIGIN
+        instruction, step = plan.code.instructions[index], plan.code.graph.steps[index]
+        self._guard, self._decided = guard, self._of(_spanned(instruction.guard))
+        if step.transfer:
+            read = [name for operand in instruction.operands for name in _spanned(operand)]
+            if step.transfer == "return":
+                address = self._of(name for name in read if name[0] not in PREDICATE_FILES)
+                self._refuse(address, "an element decides where it returns to")
+            origin = _union([self._decided, self._of(read)])
+            if plan.branches[index].is_visible:
+                self._refuse(origin, "an element decides which stores run")
+            self._add([(ORIGIN, index)], origin)
+            return
+        if instruction.mnemonic in _STORES:
+            self._refuse(self._decided, "an element decides which stores run")
+        self._add(plan.changes(index), self._decided)
+        if instruction.mnemonic in (*_LOADS, *_STORES, *_STACK_STORES):
+            addresses = (x for x in instruction.operands if x.kind == "address")
+            self._address = self._of(name for operand in addresses for name in _spanned(operand))
+        else:
+            sources = plan.sources(index).items()
+            self._write({part: _union(map(self._get, read)) for part, read in sources})
+
+    def load(
+        self,
+        results: Sequence[Operand],
+        size: int,
+        stack: Places,
+        buffers: Sequence[tuple[Lanes, Lanes, int]],
+    ) -> None:
+        """For each buffer: the lanes that load from it, their positions, and an element's size."""
+        plan, new, made = self._plan, {}, dict[tuple[int, int], Lanes]()
+        for quad, operand in enumerate(reversed(results)):
+            for n, part in enumerate(plan.parts(_spanned(operand))):
+                byte, found = min(16 * quad + n * plan.unit, size - 1), [self._address]
+                for is_here, words in stack:
+                    held = plan.parts(words)
+                    held = held if size < 4 else [held[byte // plan.unit]]
+                    found.append(_choose(is_here, _union(map(self._get, held)), NO_ORIGIN))
+                for number, (is_here, position, element) in enumerate(buffers):
+                    if (key := (number, byte // element)) not in made:
+                        made[key] = _choose(is_here, origin_of(position + key[1]), NO_ORIGIN)
+                    found.append(made[key])
+                new[part] = _union(found)
+        self._write(new)
+
+    def store_on_stack(self, sources: Sequence[Operand], size: int, places: Places) -> None:
+        data, new = self._data(sources, size), {}
+        for is_here, words in places:
+            for n, part in enumerate(self._plan.parts(words)):
+                origin = data[n] if size >= 4 else _union([*data, self._get(part)])
+                new[part] = _choose(is_here, origin, self._get(part))
+        self._write(new)
+        self._add(self._plan.stack, self._address)
+
+    def store(
+        self, sources: Sequence[Operand], size: int, position: Lanes, element: int, among: Lanes
+    ) -> None:
+        data, each = self._data(sources, size), element // self._plan.unit
+        for n in range(size // element):
+            origin = _union([self._address, *data[n * each : (n + 1) * each]])
+            foreign = _choose(among, origin & ~origin_of(position + n), NO_ORIGIN)
+            self._refuse(foreign, "a result may depend on another element of its thread")
+
+    def _data(self, sources: Sequence[Operand], size: int) -> list[Lanes]:
+        """The origin of each part that a store takes. RZ has none."""
+        count = max(min(size, 16) // self._plan.unit, 1)
+        found = ([*map(self._get, self._plan.parts(_spanned(x)))] for x in sources)
+        return [origin for parts in found for origin in (parts or [NO_ORIGIN] * count)[:count]]
+
+    def _get(self, part: Name) -> Lanes:
+        return self._thread.values.get(part, NO_ORIGIN)
+
+    def _of(self, names: Iterable[Name]) -> Lanes:
+        return _union(map(self._get, self._plan.parts(names)))
+
+    def _add(self, parts: Iterable[Name], origin: Lanes) -> None:
+        if not is_never(origin):
+            self._thread.values |= {part: _union([self._get(part), origin]) for part in parts}
+
+    def _write(self, new: dict[Name, Lanes]) -> None:
+        self._thread.values |= {
+            part: _choose(self._guard, _union([origin, self._decided]), self._get(part))
+            for part, origin in new.items()
+        }
+
+    def _refuse(self, origin: Lanes, reason: str) -> None:
+        if not is_never(origin):
+            self._thread.stop_where(origin != 0, f"{reason} ({_ADVICE})")
