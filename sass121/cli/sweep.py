@@ -325,6 +325,7 @@ def _select(
 ) -> list["Function"]:
     from sass121.numerics import Function
     from sass121.numerics.catalog import find_shipped, select_functions
+    from sass121.numerics.function import LANGUAGES_OF
 
     changes = {name: value for name, value in fields.items() if _is_given(value)}
     if parity_only:
@@ -342,7 +343,8 @@ def _select(
     changes |= {"is_right": None} if "reference" in changes else {}
     changed = []
     for function in functions:
-        own = changes if function.language in ("ptx", "cuda") else {**changes, "flags": ()}
+        others = {name for name, takers in LANGUAGES_OF.items() if function.language not in takers}
+        own = {name: value for name, value in changes.items() if name not in others}
         changed.append(replace(function, **own, is_judged=not parity_only))
         if function is find_shipped(function.name) and changed[-1].signature != function.signature:
             raise SassError(f"{function.name} is {function.signature}, not {changed[-1].signature}")

@@ -1,5 +1,6 @@
 """A function under test: its code, and the fields from which its specification is made."""
 
+import math
 import re
 from collections.abc import Callable
 from dataclasses import dataclass, replace
@@ -15,6 +16,14 @@ from sass121.numerics.header import read_header
 from sass121.numerics.references import find_reference
 from sass121.numerics.signature import FLOAT32, Signature, find_type
 from sass121.numerics.specification import DIRECTIONS, Bound, Interval, Specification
+
+# The fields that only some languages take.
+LANGUAGES_OF = {
+    "defines": ("sass", "cuda"),
+    "flags": ("cuda", "ptx"),
+    "kernel": ("ptx", "cubin"),
+    "per_thread": ("ptx", "cubin"),
+}
 
 
 @dataclass(frozen=True)
@@ -73,6 +82,7 @@ class Function:
 
     @cached_property
     def specification(self) -> Specification:
+        self._check_fields()
         header = read_header(self.source, str(self.path or self.name))
         if self.is_right:  # which takes the place of these
             header = {key: header[key] for key in header.keys() - {"reference", "bounds"}}
@@ -123,6 +133,15 @@ class Function:
     def ranges(self, within: range = DOMAIN) -> list[range]:
         """The inputs that a sweep of `within` covers."""
         return self.specification.ranges(within)
+
+    def _check_fields(self) -> None:
+        for field, languages in LANGUAGES_OF.items():
+            if self.language not in languages and getattr(self, field) not in ((), [], None, 1):
+                raise SassError(f"{self.name} is {self.language}, which takes no `{field}`")
+        if isinstance(self.bounds, Bound) or not all(isinstance(b, Bound) for b in self.bounds):
+            raise SassError(f"the bounds of {self.name} must be a tuple such as `(Bound(1),)`")
+        if any(map(math.isnan, (*(self.domain or ()), *(self.domain2 or ())))):
+            raise SassError(f"the domain of {self.name} cannot end at a NaN")
 
     def _signature(self) -> Signature:
         if self.reference:

@@ -17,7 +17,7 @@ from sass121.numerics.accuracy import Accuracy, assess
 from sass121.numerics.catalog import find_function, find_shipped
 from sass121.numerics.digest import DOMAIN, split
 from sass121.numerics.exact import BUDGET
-from sass121.numerics.function import Function
+from sass121.numerics.function import LANGUAGES_OF, Function
 from sass121.numerics.header import unread_headers
 from sass121.numerics.journal import Journal
 from sass121.numerics.monotonic import check_monotonic
@@ -269,7 +269,8 @@ class _Job:
     def _alike(self, other: Function) -> Function:
         """With our types and constants, unless it states its own."""
         ours = self._function.signature
-        other = replace(other, defines=other.defines or self._function.defines)
+        if other.language in LANGUAGES_OF["defines"]:
+            other = replace(other, defines=other.defines or self._function.defines)
         if not (other.type or other.result_type or find_shipped(other.name)):
             types = {"type": ours.operands[0].name, "result_type": ours.result.name}
             other = replace(other, **types, operands=len(ours.operands))  # type: ignore[arg-type]

@@ -55,6 +55,8 @@ def run(cli):
         (SAME, None, "x+1000", "1e-6 absolute", "--domain 1e17:1.0001e17"),
         (ZERO, SAME, "min(x, 0)", "0", "--range 0x80000000:0x80000001"),
         (NAN, MINUS_ZERO, "x * sigmoid(x)", "1", MINUS_INFINITY),
+        (NAN, INF, "x * x * sin(1 / x)", "1", "--domain inf:inf"),
+        (ZERO, NAN, "x - floor(x)", "1", MINUS_INFINITY),
         (NAN, constant(1), "exp", "1", "--ignore-specials --range 1:1000"),
         # One ulp under 1 is a hair less than one ulp away, and one ulp over is a hair over two.
         ("MOV y, 0x3f800001", "MOV y, 0x3f7fffff", "tanh", "2", "--domain 1e9:1.0001e9"),
@@ -87,6 +89,27 @@ def test_the_budget_limits_arbitrary_precision(run):
     (short,) = json.loads(run(*hard[:3], f"{hard[3]} --budget 10").stdout)
     assert enough["accuracy"]["undecided"]["count"] == 0
     assert short["accuracy"]["undecided"]["count"] == short["inputs"] - 10
+
+
+@pytest.mark.parametrize("reference", ["floor(x) - x / 2", "x * sin(1 / x) / log(x)"])
+def test_a_limit_that_is_not_found_excuses_no_nan(run, reference):
+    result = run(NAN, reference, "1", "--domain inf:inf")
+    assert result.exit_code == 1 and "UNDECIDED: 1" in result.stdout
+
+
+@pytest.mark.parametrize(
+    ("field", "message"),
+    [
+        ({"flags": ("--use_fast_math",)}, "takes no `flags`"),
+        ({"per_thread": 4}, "takes no `per_thread`"),
+        ({"bounds": (1,)}, "must be a tuple"),
+        ({"bounds": Bound(1)}, "must be a tuple"),
+        ({"domain": (float("nan"), 1)}, "NaN"),
+    ],
+)
+def test_a_field_that_cannot_apply_is_refused(field, message):
+    with pytest.raises(SassError, match=message):
+        sweep(Function("f", SAME, reference="x", **field), "cpu", range(4))
 
 
 def test_a_comment_ends_no_snippet(run):
