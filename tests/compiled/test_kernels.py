@@ -175,10 +175,11 @@ def test_a_value_that_a_loop_carries_to_the_next_element_is_refused(kernel):
 
 
 def test_elements_that_each_take_their_own_way_are_lifted(kernel):
-    loop = "for (; v > 1; c++) v = v & 1 ? 3 * v + 1 : v / 2;"
+    loop = "for (v &= 15; v; v &= v - 1) c += v;"
     body = f"""auto f = [](unsigned v) {{ unsigned c = 0; {loop} return c; }};
     auto [a, b] = ((uint2*)x)[i]; ((uint2*)y)[i] = {{f(a), f(b)}};"""
-    assert results(kernel(body, per_thread=2)) == [collatz(u) for u in range(300)]
+    sums = [sum(u >> n << n for n in range(4) if u >> n & 1) for u in range(16)]
+    assert results(kernel(body, per_thread=2)) == [sums[u & 15] for u in range(300)]
 
 
 def test_the_halves_of_a_register_are_told_apart(tmp_path):
