@@ -64,7 +64,8 @@ def to_narrow(values: Any, dtype: np.dtype[Any], name: str) -> NDArray[Any]:
     """Rounded to the nearest, as for any float. A value beyond the type's range is refused."""
     import ml_dtypes
 
-    wide, limits = np.asarray(values, np.float64), ml_dtypes.finfo(dtype)
+    wide = np.asarray(values, np.float64)
+    limits = ml_dtypes.finfo(dtype)  # type: ignore[no-untyped-call,unused-ignore]
     with np.errstate(all="ignore"):
         narrow = _rounded_to_odd(wide).astype(dtype)
         back = narrow.astype(np.float64)

@@ -24,7 +24,7 @@ backend_option = click.option(
 )
 
 
-class TargetName(click.ParamType):
+class TargetName(click.ParamType):  # type: ignore[type-arg,unused-ignore]
     name = "target"
 
     def convert(self, value: str, param: click.Parameter | None, ctx: click.Context | None) -> str:

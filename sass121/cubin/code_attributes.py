@@ -124,7 +124,8 @@ def _mbarrier_attributes(
         place = next((op for op in instruction.operands if op.kind == "address"), None)
         if kind is None or place is None:
             continue
-        bases = {**target.constant_registers, **{r.file: r.number for r in place.registers}}
+        bases = dict(target.constant_registers)
+        bases.update((register.file, register.number) for register in place.registers)
         offset, details = place.value % 2**32, bases["UR"] << 16 | _STRIDE | kind
         records += [instruction.address, bases["R"], offset, details]
         inits += [instruction.address] * (kind == _INIT)

@@ -26,7 +26,8 @@ class Child(NamedTuple):
 
     def call(self, function: Callable[..., _Result], *arguments: object) -> _Result:
         """Any failure is a SassError, after which the next call gets a new process."""
-        return self.worker.call(_guarded, function, *arguments, timeout=self.timeout)
+        result: _Result = self.worker.call(_guarded, function, *arguments, timeout=self.timeout)
+        return result
 
 
 class Item(NamedTuple):
