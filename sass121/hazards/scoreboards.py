@@ -219,7 +219,10 @@ class _Assignment:
         return place
 
     def _waiter_after(self, index: int) -> int:
-        """Where a signal is waited for: a fence's at once, and a bulk copy's by the next branch."""
+        """Where a signal is waited for: a bulk copy's by the next branch, and any other soon.
+
+        Only arithmetic may pass a fence, and nothing may pass a change in the count of registers.
+        """
         every = self._program.effects
         is_urgent = every[index].unit.signals == "W"
         may_linger = every[index].unit.signals == "R" and every[index].late_reads
@@ -227,6 +230,10 @@ class _Assignment:
         last = index + 1
         for later in following:
             effects = every[later]
+            is_arithmetic = effects.unit.timing == "fixed" and not effects.unit.strict
+            if is_urgent and is_arithmetic and not every[index].register_limit:
+                last = later if later in self._waiters else last
+                continue
             is_due = is_urgent or effects.step.transfer or effects.unit.joins
             if later in self._waiters and (effects.habit.may_wait or is_due):
                 last = later

@@ -82,6 +82,11 @@ def test_a_bulk_copy_has_read_its_registers_by_the_next_branch():
     assert waits_for(leave, copy.read_scoreboard) and not move.wait_mask
 
 
+def test_only_arithmetic_passes_a_fence():
+    fence, add, load = controls("FENCE.VIEW.ASYNC.S\nFADD R0, R1, R1\nLDS R2, [R3]")
+    assert waits_for(load, fence.write_scoreboard) and not add.wait_mask
+
+
 def test_an_invalidated_mbarrier_is_waited_for():
     invalidate, barrier = controls("SYNCS.CCTL.IV [UR8]\nBAR.SYNC.DEFER_BLOCKING 0x0")
     assert waits_for(barrier, invalidate.write_scoreboard)
