@@ -45,7 +45,7 @@ def _drop_names(file: Elf, offsets: set[int]) -> None:
         return
     table = file.section(number)
     used = sorted({section.name_offset for section in file.sections})
-    strings, shifts, start, dropped = [], {}, 0, 0
+    strings, shifts, start, dropped = [], dict[int, int](), 0, 0
     for string in table.data.split(b"\0"):
         end = start + len(string) + 1
         inside = used[bisect_left(used, start) : bisect_left(used, end)]

@@ -1,5 +1,7 @@
 """a * b + c with one rounding, in every format and rounding mode."""
 
+from typing import Any
+
 import numpy as np
 from numpy.typing import NDArray
 
@@ -18,6 +20,8 @@ from sass121.fp.lanes import F32, F64, I32, U32, U64, Lanes, clz, isnan, when, w
 from sass121.fp.tracing import common_type, trace_of
 
 Wide = tuple[Lanes, Lanes]  # the high and low halves of a 128-bit integer
+
+_Doubles = NDArray[Any]
 
 _NO_EXPONENT = -(1 << 20)  # of a zero, so that it is the smaller term
 
@@ -42,10 +46,10 @@ def two_sum(a: Lanes, b: Lanes) -> tuple[Lanes, Lanes]:
     return total, (a - (total - part)) + (b - part)
 
 
-def _nearest_double(a: NDArray[F64], b: NDArray[F64], c: NDArray[F64]) -> NDArray[F64]:
+def _nearest_double(a: _Doubles, b: _Doubles, c: _Doubles) -> _Doubles:
     """Boldo and Melquiond's emulation, and integers near the ends of float64's range."""
 
-    def halves(x: NDArray[F64]) -> tuple[NDArray[F64], NDArray[F64]]:
+    def halves(x: _Doubles) -> tuple[_Doubles, _Doubles]:
         scaled = x * (2.0**27 + 1)
         high = scaled - (scaled - x)
         return high, x - high
@@ -54,11 +58,11 @@ def _nearest_double(a: NDArray[F64], b: NDArray[F64], c: NDArray[F64]) -> NDArra
     lost = a2 * b2 - (product - a1 * b1 - a2 * b1 - a1 * b2)
     total, error = two_sum(product, c)
     rest = np.asarray(_to_odd(*two_sum(error, lost)))
-    result: NDArray[F64] = np.where(abs(rest) > 0, total + rest, total)
+    result: _Doubles = np.where(abs(rest) > 0, np.asarray(total + rest), np.asarray(total))
     is_unsafe = ~np.isfinite(rest) | (abs(product) < 2.0**-900) & (a != 0) & (b != 0)
     if (is_unsafe := is_unsafe & np.isfinite(a) & np.isfinite(b) & ~np.isnan(c)).any():
         x, y, z = (each[is_unsafe].view(U64) for each in (a, b, c))
-        result[is_unsafe] = _double(x, y, z, Rounding.NEAREST).view(F64)
+        result[is_unsafe] = np.asarray(_double(x, y, z, Rounding.NEAREST)).view(F64)
     return result
 
 

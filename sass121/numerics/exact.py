@@ -246,7 +246,7 @@ def describe(exact: Value) -> str:
         return repr(exact)
     with precision(_PRECISIONS[0]):
         ball = arb(exact.head) if exact.tail is None else exact.tail.mid() + exact.head
-        digits, mark, exponent = ball.mid().str(21, radius=False).partition("e")
+        digits, mark, exponent = str(ball.mid().str(21, radius=False)).partition("e")
     return (digits.rstrip("0").rstrip(".") if "." in digits else digits) + mark + exponent
 
 

@@ -44,7 +44,7 @@ def check_monotonic(
     for piece in ordered:
         xs = np.arange(piece.start, piece.stop, piece.step).astype(np.uint32)
         ys = evaluate(xs)
-        is_number = ~(operand.format.is_nan(xs) | result.format.is_nan(ys))
+        is_number = ~np.asarray(operand.format.is_nan(xs) | result.format.is_nan(ys))
         xs, ys = np.append(last_x, xs[is_number]), np.append(last_y, ys[is_number])
         sizes = np.asarray(result.format.magnitude(ys)).view(np.int32)
         places = np.where(np.asarray(result.format.is_negative(ys)), -sizes, sizes)

@@ -46,7 +46,7 @@ class Refiner:
         parts = list(split(block, signature.operands[0].format.smallest_normal))
         if len(signature.operands) == 2 or len(parts) > 2:
             parts = [block]  # narrow types have too few inputs a binade for polynomials to pay
-        runs = []
+        runs: list[tuple[range, Model | None]] = []
         for part in parts:
             sample = part[:: len(part) // _SAMPLE | 1]
             still_open = self._judge(sample, None, worst).open * sample.step

@@ -172,7 +172,7 @@ class Searcher:
 
         summary = Summary.of(tally, range(len(outputs)), locate)
         mark = unwritten_mark(self._signature.result)
-        for position in np.flatnonzero(outputs == mark):
+        for position in np.flatnonzero(outputs == mark).tolist():
             if all(int(column[position]) != mark for column in operands):  # a NaN may pass through
                 summary.count("unwritten", locate(position))
         if self._arbiter and not self._is_wide:

@@ -5,6 +5,8 @@ from collections.abc import Callable, Iterable
 from dataclasses import dataclass, field
 from typing import Self
 
+import numpy as np
+
 from sass121.numerics.exact import Arbiter, Finding
 from sass121.numerics.judge import KINDS, peak_name, read_first, read_peak
 from sass121.numerics.rules import NOISE
@@ -82,7 +84,8 @@ class Summary:
             if ruling.is_wrong:
                 self.count(f"{finding.kind}.wrong", input)
             is_number = ruling.kind in KINDS[6:] and finding.kind not in KINDS[:3]
-            if is_number and specification.signature.result.format.is_nan(finding.output):
+            format = specification.signature.result.format
+            if is_number and format.is_nan(np.asarray(finding.output, np.uint64)):
                 self.count("nan_for_number", input)
             for number in (number for number, is_over in enumerate(ruling.over) if is_over):
                 self.count(f"over{number}", input)

@@ -121,7 +121,7 @@ def fit_model(root: Node, low: float, high: float, negligible: float) -> Model |
                 at_centre, reach = _expand(root, arb(centre), step, order), arb(radius) / step
                 terms = _terms(at_centre[root], order)
                 sizes = [abs(term) * reach**n for n, term in enumerate(terms)]
-                allowed = sum(sizes[:TERMS]).upper() * _GOOD + negligible
+                allowed = sum(sizes[:TERMS], arb(0)).upper() * _GOOD + negligible
                 error = sum(sizes[TERMS:], arb(0))
                 if not error < allowed:
                     return None
