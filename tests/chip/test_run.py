@@ -172,9 +172,9 @@ def test_a_float_is_never_guessed(cli, folder, value, message):
     assert result.exit_code == 1 and message in result.stderr
 
 
-@pytest.mark.parametrize(("second", "status"), [("absent/c.npy", 1), (".", 1), ("./a.npy", 2)])
+@pytest.mark.parametrize(("second", "status"), [("absent/c.npy", 1), (".", 1), ("./b.npy", 2)])
 def test_no_array_is_saved_unless_all_can_be(cli, folder, second, status):
-    before = (folder / "a.npy").read_bytes()
-    arguments = ("a.npy", "inout:a.npy", f"out:{second}:f32:6", 6, "--backend", "cpu")
+    (folder / "b.npy").write_text("from before")
+    arguments = ("a.npy", "out:b.npy:f32:6", f"out:{second}:f32:6", 6, "--backend", "cpu")
     assert cli("run", VECADD, *arguments).exit_code == status
-    assert (folder / "a.npy").read_bytes() == before
+    assert (folder / "b.npy").read_text() == "from before"

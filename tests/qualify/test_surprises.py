@@ -11,6 +11,7 @@ from pathlib import Path
 import pytest
 
 ROOT = Path(__file__).parents[2]
+INTERRUPTS = (signal.SIGINT, signal.SIGHUP)
 
 
 @pytest.fixture
@@ -25,6 +26,8 @@ def start(tmp_path):
             stdout=subprocess.PIPE,
             stderr=subprocess.PIPE,
             text=True,
+            # A shell that starts the tests in the background makes them ignore these.
+            preexec_fn=lambda: [signal.signal(each, signal.SIG_DFL) for each in INTERRUPTS],
         )
 
     return run
