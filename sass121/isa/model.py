@@ -11,6 +11,8 @@ from sass121.isa.control import CONTROL_MASK, REUSE_MASK
 from sass121.isa.floats import FLOAT_FORMATS
 
 OPCODE_FIELD = BitField([*range(12), 91])
+# Opcodes that differ only above these bits are one operation with other kinds of operand.
+OPERATION_MASK = 0x1FF
 NO_BITS = BitField([])
 
 REGISTER_FILES = ("R", "UR", "P", "UP", "B", "SB")

@@ -137,6 +137,8 @@ def get_target(arch: str) -> Target:
         return TARGETS[arch]
     further, parts = _further.get(), _split_name(arch)
     if parts and further is not None and parts[0] not in TARGETS:
+        if arch not in further and parts[0] in further:
+            raise SassError(f"the record of {parts[0]} ({RECORDS_FILE}) has no variant {arch}")
         return further.get(arch) or _target(*parts, {})
     advice = f"; for another, give --isa what `sass121 probe tables --arch {arch}` writes"
     raise SassError(

@@ -15,6 +15,7 @@ from sass121.probe.oracle import Experiment, for_probing, together
 from sass121.probe.reading import read
 
 _RANDOM_WORDS = 400
+_WORDS_FOR_VARIETY = 100
 _NEIGHBOURS_A_BIT = 4
 _MAX_COMBINATIONS = 1 << 16
 _MAX_FAILURES = 4
@@ -34,6 +35,17 @@ def by_opcode(words: Iterable[int]) -> dict[int, list[int]]:
     for word in words:
         groups.setdefault(OPCODE_FIELD.extract(word), []).append(word)
     return dict(sorted(groups.items()))
+
+
+def most_varied_first(seeds: Sequence[int]) -> Experiment[list[int]]:
+    """The seeds' opcodes, by how many shapes of text a few random words of each show."""
+    chance = random.Random(0)
+    shapes: dict[int, set[object]] = {OPCODE_FIELD.extract(seed): set() for seed in seeds}
+    words = [w for seed in seeds for w in random_opcode_words(seed, _WORDS_FOR_VARIETY, chance)]
+    for answer in (yield words):
+        if reading := read(answer.text or ""):
+            shapes[OPCODE_FIELD.extract(answer.word)].add((reading.mnemonic, reading.outline[1:]))
+    return sorted(shapes, key=lambda opcode: -len(shapes[opcode]))
 
 
 def cover_words(

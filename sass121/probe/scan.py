@@ -5,15 +5,13 @@ from collections.abc import Iterable
 
 from sass121.bits import set_bits
 from sass121.isa.control import CONTROL_SHIFT
-from sass121.isa.model import OPCODE_FIELD
+from sass121.isa.model import OPCODE_FIELD, OPERATION_MASK
 from sass121.isa.sampling import random_words
 from sass121.isa.table import Table
 from sass121.probe.cover import random_opcode_words
 from sass121.probe.flips import PROBED_MASK
 from sass121.probe.oracle import Answer, Experiment, count_undefined, for_probing
 
-# Opcodes that differ only above these bits are one operation with other kinds of operand.
-_OPERATION_MASK = 0x1FF
 _WORDS_AN_OPCODE = 12
 _WORDS_A_SIBLING = 16
 _NEAR = 2
@@ -21,7 +19,6 @@ _WORDS_A_GAP = 250
 _GAP_ROUNDS = 4
 _WORDS_A_GAP_IF_QUICK = 100
 _WINDOW_BITS = 4
-_REPAIR_STEPS = 6
 
 
 def table_hints(table: Table) -> list[int]:
@@ -51,26 +48,30 @@ def find_opcodes(hints: Iterable[int], is_thorough: bool = True) -> Experiment[d
     def sample(bases: Iterable[int], count: int) -> list[int]:
         return [word for base in bases for word in random_opcode_words(base, count, chance)]
 
-    def borrowed() -> list[int]:
+    def borrowed(answers: Iterable[Answer]) -> list[int]:
         """An opcode with few legal words tends to share them with its siblings."""
         return [
-            answer.word & ~OPCODE_FIELD.mask | base
-            for known, answer in best.items()
-            for base in unknown(everything[known & _OPERATION_MASK :: _OPERATION_MASK + 1])
+            OPCODE_FIELD.replace(answer.word, sibling)
+            for answer in answers
+            for sibling in everything[answer.word & OPERATION_MASK :: OPERATION_MASK + 1]
+            if sibling not in best or _faults(best[sibling])
         ]
 
     yield from keep_best([*map(for_probing, hints), *sample(unknown(everything), _WORDS_AN_OPCODE)])
-    operations = {opcode & _OPERATION_MASK for opcode in best}
-    siblings = unknown(opcode for opcode in everything if opcode & _OPERATION_MASK in operations)
-    yield from keep_best(sample(siblings, _WORDS_A_SIBLING) + borrowed())
+    operations = {opcode & OPERATION_MASK for opcode in best}
+    siblings = unknown(opcode for opcode in everything if opcode & OPERATION_MASK in operations)
+    yield from keep_best(sample(siblings, _WORDS_A_SIBLING) + borrowed(best.values()))
     # Opcodes are numbered densely, so the gaps between known ones are worth many more words.
     near = {known + step for known in best for step in range(-_NEAR, _NEAR + 1)}
     gaps = list(map(for_probing, unknown(sorted(near.intersection(everything)))))
     for count in [_WORDS_A_GAP] * _GAP_ROUNDS if is_thorough else [_WORDS_A_GAP_IF_QUICK]:
         yield from keep_best([base | _random_bits(chance) for base in gaps for _ in range(count)])
-    yield from keep_best(borrowed())
-    for _ in range(_REPAIR_STEPS):
-        yield from keep_best([w for a in best.values() if _faults(a) for w in _repairs(a.word)])
+    # Each better word may lead to more: by a repair of its own, or on a sibling.
+    followed: set[Answer] = set()
+    while fresh := [answer for answer in best.values() if answer not in followed]:
+        followed.update(fresh)
+        repairs = [word for answer in fresh if _faults(answer) for word in _repairs(answer.word)]
+        yield from keep_best(repairs + borrowed(fresh))
     return {opcode: answer for opcode, answer in sorted(best.items()) if answer.is_defined}
 
 

@@ -13,7 +13,7 @@ from sass121.isa.model import UNCONFIRMED, Form
 from sass121.isa.table import Table
 from sass121.probe.adoption import adopt
 from sass121.probe.checkpoints import Checkpoints
-from sass121.probe.cover import Coverage, by_opcode, cover_words
+from sass121.probe.cover import Coverage, by_opcode, cover_words, most_varied_first
 from sass121.probe.habits import with_usual_bits
 from sass121.probe.oracle import Experiment, Oracle, for_probing
 from sass121.probe.reading import read
@@ -24,7 +24,6 @@ from sass121.probe.synonyms import with_synonyms
 
 _SECONDS_BETWEEN_REPORTS = 5
 _OPCODES_A_ROLE_TASK = 160
-_OPERATION_MASK = 0x1FF
 _RECOVERED_TRAITS = frozenset(("noread", "nowrite", "nowait", "spare"))
 
 Report = Callable[[str], object]
@@ -66,8 +65,10 @@ def recover_tables(job: Job, workers: int, report: Report) -> Outcome:
     done = saved.load("forms")
     if done:
         tell(f"resuming after {len(done)} of {len(seeds)} opcodes")
-    # Memory opcodes have the highest numbers and take the most rounds, so they go first.
-    waiting = sorted(seeds.keys() - done, key=lambda opcode: -(opcode & _OPERATION_MASK))
+    # An opcode's forms are found one after another, so those with the most start first.
+    waiting = oracle.run(
+        most_varied_first([seeds[opcode][0] for opcode in sorted(seeds.keys() - done)])
+    )
     opcodes = [_Opcode(opcode, seeds[opcode], offers[opcode]) for opcode in waiting]
     with _pool(workers) as pool:
 

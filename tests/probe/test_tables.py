@@ -8,8 +8,9 @@ from sass121.isa.targets import get_target
 from sass121.probe import record, tables
 from sass121.probe.adoption import adopt
 from sass121.probe.folder import write_tables
-from sass121.probe.oracle import Oracle, for_probing, together
+from sass121.probe.oracle import Answer, Oracle, for_probing, together
 from sass121.probe.rendering import Recovered
+from sass121.probe.scan import find_opcodes
 from sass121.toolkit.compilers import compile_ptx
 from sass121.toolkit.nvdisasm import disassemble_words
 
@@ -40,11 +41,25 @@ def test_a_new_target_resumes_and_then_assembles(cli, tmp_path, monkeypatch):
     word = cli("encode", "--arch", "sm_75", "--isa", folder, "UMOV URZ, 0x5").stdout
     assert disassemble_words([int(word, 16)], "sm_75") == ["UMOV URZ, 0x5"]
     assert "parameters = [0x160, 0]" in (folder / "targets.toml").read_text()
+    assert "no variant sm_75a" in cli("encode", "--arch", "sm_75a", "--isa", folder, "NOP").stderr
     assert "probe tables --arch sm_75" in cli("encode", "--arch", "sm_75", "NOP").stderr
     cubin = compile_ptx(".version 9.0\n.target sm_75\n.entry k() { ret; }", "sm_75")
     listing = cli("disasm", "--isa", folder, "-", stdin=cubin).stdout
     assert "EXIT" in listing
     assert cli("asm", "--isa", folder, "-", "-o", "-", stdin=listing).stdout_bytes == cubin
+
+
+def test_the_scan_finds_an_opcode_whose_random_words_are_all_undefined():
+    """FRND.F64 needs two fields right at once, which only its sibling's word shows."""
+    oracle, scan = Oracle("sm_121a"), find_opcodes([], is_thorough=False)
+    ask = oracle.ask
+
+    def ask_about_frnd(words):
+        answers = iter(ask([word for word in words if word & 0x1FF == 0x113]))
+        return [next(answers) if w & 0x1FF == 0x113 else Answer(w, 0, None) for w in words]
+
+    oracle.ask = ask_about_frnd
+    assert list(oracle.run(scan)) == [0x313, 0x913, 0x1D13]
 
 
 def test_forms_are_adopted_only_where_they_hold():
