@@ -8,6 +8,7 @@ from typing import TYPE_CHECKING
 
 from sass121.bits import WORD_BYTES, BitField, parse_word, set_bits
 from sass121.codec import rules
+from sass121.codec.constants import Constants
 from sass121.codec.decoder import Decoder, Layout, visible
 from sass121.codec.encoder import Encoder, NoFormError, OperandError
 from sass121.codec.instruction import Instruction
@@ -43,7 +44,8 @@ class Codec:
         self.table = Table(tables_tag(arch), files)
         self.encoder = Encoder(self.table)
         self._decoder = Decoder(self.table)
-        self._templates = Templates(self.encoder)
+        self.constants = Constants(self.table)
+        self._templates = Templates(self.encoder, self.constants)
         self._control_bits: dict[tuple[str, frozenset[str], bool], int] = {}
         self._constrained: dict[int, list[tuple[int, Term]]] = {}
         self._target_number = lru_cache(_MAX_REMEMBERED)(self._find_target_number)
@@ -172,10 +174,10 @@ class Codec:
             if fault is None and (message := rules.operand_fault(term, word, address)):
                 hidden = sum(t.show(word) == t.default for t in form.operands[:index])
                 fault = OperandError(message, index - hidden)
-        if fault is None and (message := rules.constant_fault(form, word)):
-            fault = OperandError(
-                message, sum(t.show(word) != t.default for t in form.operands[:-1])
-            )
+        access = self.constants.access(form, word)
+        if fault is None and access and (message := access.fault(word)):
+            shown = sum(t.show(word) != t.default for t in form.operands[: access.position])
+            fault = OperandError(message, shown)
         return fault, is_relative
 
     def _with_hidden_bits(self, word: int, syntax: InstructionSyntax, address: int, at: int) -> int:

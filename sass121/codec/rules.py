@@ -1,7 +1,5 @@
 """What a word must obey beyond having an encoding."""
 
-from collections.abc import Iterable
-
 from sass121.bits import WORD_BYTES
 from sass121.isa.control import (
     NO_YIELD_BIT,
@@ -11,12 +9,10 @@ from sass121.isa.control import (
     STALLS_WITHOUT_YIELD,
     Control,
 )
-from sass121.isa.model import Brackets, Form, Number, Term
+from sass121.isa.model import Form, Number, Term
 
 _WIDEST_ALIGNMENT = 4
 _LAST_SPARE_VALUE = 5
-CONSTANT_LOADS = ("LDC", "LDCU", "ULDC")
-_LOADED_BYTES = {"U8": 1, "S8": 1, "U16": 2, "S16": 2, "64": 8, "128": 16}
 
 
 def control_fault(form: Form, control: Control) -> str | None:
@@ -73,33 +69,3 @@ def operand_fault(term: Term, word: int, address: int) -> str | None:
     if value + count > number.constant_register:
         return f"{spans}, which runs past {number.spell(number.constant_register - 1)}"
     return None
-
-
-def constant_alignment(form: Form, word: int) -> tuple[Number, int] | None:
-    """A constant load's offset, and its size in bytes. None if a register adds to the offset."""
-    place = form.operands[-1].core if form.mnemonic in CONSTANT_LOADS else None
-    if not isinstance(place, Brackets):
-        return None
-    numbers = [term.core for term in place.groups[-1] if isinstance(term.core, Number)]
-    offsets = [number for number in numbers if number.constant_register < 0]
-    if not offsets or any(
-        n.value(word) != n.constant_register for n in numbers if n not in offsets
-    ):
-        return None
-    names = (name for choice in form.modifiers for name in (choice.name(word) or "").split("."))
-    return offsets[0], loaded_bytes(names)
-
-
-def loaded_bytes(modifiers: Iterable[str]) -> int:
-    """Of a constant load."""
-    return next((_LOADED_BYTES[name] for name in modifiers if name in _LOADED_BYTES), 4)
-
-
-def constant_fault(form: Form, word: int) -> str | None:
-    found = constant_alignment(form, word)
-    if found is None or not found[0].value(word) % found[1]:
-        return None
-    offset, size = found
-    return (
-        f"it loads {size} bytes, so the offset {offset.value(word):#x} must be a multiple of {size}"
-    )

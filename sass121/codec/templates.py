@@ -11,9 +11,10 @@ from itertools import islice
 from operator import getitem
 from typing import NamedTuple
 
+from sass121.codec.constants import Constants
 from sass121.codec.encoder import Encoder
 from sass121.codec.placing import Context, align, place_term
-from sass121.codec.rules import constant_alignment, operand_fault
+from sass121.codec.rules import operand_fault
 from sass121.errors import InstructionError
 from sass121.isa.model import Brackets, Form, Number, Term
 from sass121.syntax.instruction import parse_term
@@ -85,8 +86,8 @@ class _Template(NamedTuple):
 class Templates:
     """Texts are without their control prefix, and words without their control bits."""
 
-    def __init__(self, encoder: Encoder) -> None:
-        self._encoder = encoder
+    def __init__(self, encoder: Encoder, constants: Constants) -> None:
+        self._encoder, self._constants = encoder, constants
         self._templates: dict[tuple[str, ...], _Template | None] = {}
         self._blanks: dict[tuple[Term, Context, str, int, int], _Blank] = {}
         self._tokens: dict[tuple[int, ...], _TokenBits] = {}  # by the identities of their blanks
@@ -122,7 +123,7 @@ class Templates:
         form, places = settled
         leaves = [leaf for place in places for leaf in _leaves(*place)]
         blanks, open_bits = [], 0
-        offset, size = constant_alignment(form, word) or (None, 1)
+        _, offset, size = self._constants.access(form, word) or (0, None, 1)
         for term, written, context in leaves:
             number = term.core
             assert isinstance(number, Number)

@@ -7,7 +7,7 @@ from math import prod
 from typing import NamedTuple
 
 from sass121.codec import get_codec
-from sass121.codec.rules import CONSTANT_LOADS, loaded_bytes
+from sass121.codec.constants import CONSTANT_LOADS, loaded_bytes
 from sass121.cubin.function import RESERVED_SHARED_BYTES, Function
 from sass121.errors import InstructionError, SassError
 from sass121.isa.control import CONTROL_MASK

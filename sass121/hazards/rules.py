@@ -4,8 +4,6 @@ from collections.abc import Iterator
 
 from sass121.bits import WORD_BYTES
 from sass121.codec.rules import (
-    CONSTANT_LOADS,
-    constant_fault,
     control_fault,
     has_legal_reuse,
     scoreboard_fault,
@@ -28,11 +26,9 @@ def broken_rules(program: TimedCode) -> Iterator[Finding]:
             yield program.finding("warning", "unknown-word", index, message, evidence="tables")
         if effects.misaligned:
             yield from _misaligned(program, index, effects)
-        if (
-            effects.form
-            and effects.form.mnemonic in CONSTANT_LOADS
-            and (fault := constant_fault(effects.form, program.code.words[index]))
-        ):
+        word = program.code.words[index]
+        access = effects.form and program.codec.constants.access(effects.form, word)
+        if access and (fault := access.fault(word)):
             message = f"{program.quote(index)}: {fault}"
             yield program.finding("error", "misaligned", index, message, evidence=_VENDOR)
         if effects.unit.timing == "group" and program.controls[index].wait_mask:

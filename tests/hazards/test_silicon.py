@@ -1,5 +1,7 @@
 """What chips have shown. The figures for sm_121 are other people's reports from sm_120 and GB10."""
 
+from contextlib import nullcontext
+
 import pytest
 
 import sass121
@@ -129,6 +131,26 @@ def test_a_misaligned_constant(load, size):
     with pytest.raises(SassError, match=f"multiple of {size}"):
         sass121.encode(text)
     assert found(text, "sm_121") == [("misaligned", None, 0, None)]
+
+
+@pytest.mark.parametrize(
+    ("text", "is_wide"),
+    [
+        ("DADD R2, R4, {}", True),
+        ("DFMA R2, R4, {}, R6", True),
+        ("IMAD.WIDE R2, R4, R5, {}", True),
+        ("IMAD.WIDE R2, R4, {}, R6", False),
+        ("F2F.F32.F64 R2, {}", True),
+        ("F2F.F64.F32 R2, {}", False),
+        ("I2F.S64 R2, {}", True),
+    ],
+)
+def test_a_constant_operand_is_aligned_to_its_width(text, is_wide):
+    sass121.encode(text.format("c[0x0][0x218]"), "sm_90")
+    text = text.format("c[0x0][0x214]")
+    assert found(text, "sm_90") == [("misaligned", None, 0, None)] * is_wide
+    with pytest.raises(SassError, match="multiple of 8") if is_wide else nullcontext():
+        sass121.encode(text, "sm_90")
 
 
 def test_a_register_may_make_up_for_a_constants_offset():
