@@ -11,7 +11,13 @@ from sass121.cli.lines import address_option, lines_or_words
 from sass121.codec import Codec, Register, get_codec
 from sass121.codec.patterns import describe_form, describe_term, modifier_names
 from sass121.errors import InstructionError, SassError, SourceError
-from sass121.explain.facts import all_tables, general_facts, operand_facts, targets_with
+from sass121.explain.facts import (
+    all_tables,
+    emulation_facts,
+    general_facts,
+    operand_facts,
+    targets_with,
+)
 from sass121.explain.values import field_values
 from sass121.isa.glossary import constant_modifiers, describe, operand_roles
 from sass121.isa.model import UNCONFIRMED, Form
@@ -138,6 +144,7 @@ def _fields(codec: Codec, text: str, address: int) -> tuple[Report, list[Form]]:
         "arch": codec.arch,
         "instruction": str(instruction),
         **general_facts(codec, [form], instruction.modifiers),
+        **emulation_facts(instruction, codec.arch),
         "operands": operands,
         "reads": [_name(register) for register in instruction.registers if register.is_read],
         "writes": [_name(register) for register in instruction.registers if register.is_written],
@@ -194,7 +201,10 @@ def _fact_lines(report: Report) -> Iterator[str]:
         yield f"PTX: {report['ptx']}"
     yield f"targets with this mnemonic: {', '.join(report['targets'])}"
     if report["emulated"]:
-        yield "emulator: runs it, and refuses any modifier that it does not model"
+        proviso = ", and refuses any modifier that it does not model" if "forms" in report else ""
+        yield f"emulator: runs it{proviso}"
+    elif report.get("emulator_lacks"):
+        yield f"emulator: does not run it, as it has no model of {report['emulator_lacks']}"
     else:
         yield f"emulator: does not run it on {report['arch']}"
 

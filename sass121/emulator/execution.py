@@ -5,14 +5,19 @@ from functools import partial
 
 import numpy as np
 
+from sass121.bits import pack_words
 from sass121.codec import Instruction
+from sass121.cubin import read_cubin
+from sass121.cubin.function import MAX_REGISTERS, Function
+from sass121.cubin.writer import write_cubin
 from sass121.emulator.grid import Grid
 from sass121.emulator.machine.system import lacking_functions
 from sass121.emulator.operation import ARITHMETIC, Operation, unmodelled
 from sass121.emulator.registers import Fault, Unmodelled
+from sass121.emulator.warps import WARP_SIZE
 from sass121.emulator.wave import COLLECTIVE, FLOW, Wave
 from sass121.fp.lanes import U32, constant
-from sass121.isa.targets import RESERVED_REGISTERS
+from sass121.isa.targets import RESERVED_REGISTERS, Target
 
 
 def execute(wave: Wave, instruction: Instruction, is_everyone: bool = False) -> Operation:
@@ -72,6 +77,21 @@ def refusal(grid: Grid, instruction: Instruction, wave: Wave | None = None) -> U
     except Fault as fault:
         return fault if isinstance(fault, Unmodelled) else None
     return None
+
+
+def lacking_for(word: int, target: Target) -> str | None:
+    """What the emulator does not model of this instruction, if anything."""
+    cubin = read_cubin(write_cubin([_alone(word, target)], target))
+    grid = Grid(cubin, cubin.functions[0], (1, 1, 1), (WARP_SIZE, 1, 1), 0)
+    with np.errstate(all="ignore"):
+        refused = refusal(grid, grid.instruction(0))
+    return refused.what if refused else None
+
+
+def _alone(word: int, target: Target) -> Function:
+    return Function(
+        "k", pack_words([word]), parameters_offset=target.parameters_offset, registers=MAX_REGISTERS
+    )
 
 
 def lacking(grid: Grid) -> list[tuple[str, str]]:

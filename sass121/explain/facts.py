@@ -82,6 +82,17 @@ def _has_model(mnemonic: str) -> bool:
     return any(mnemonic in meanings for meanings in (ARITHMETIC, COLLECTIVE, FLOW))
 
 
+def emulation_facts(instruction: Instruction, arch: str) -> dict[str, Any]:
+    """A model of the mnemonic may lack a modifier or an operand, so the word itself is tried."""
+    target = get_target(arch)
+    if not target.is_emulated:
+        return {"emulated": False, "emulator_lacks": None}
+    from sass121.emulator.execution import lacking_for
+
+    lacks = lacking_for(instruction.word, target)
+    return {"emulated": lacks is None, "emulator_lacks": lacks}
+
+
 def operand_facts(instruction: Instruction, form: Form) -> list[dict[str, Any]]:
     """Each operand's text and role; for a truth table, also its formula."""
     roles = operand_roles(form, instruction.modifiers)

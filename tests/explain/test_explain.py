@@ -38,6 +38,12 @@ def test_roles_timing_and_availability(cli):
     assert not report(cli, "TEX")["emulated"]
 
 
+def test_the_emulator_is_asked_about_the_instruction_and_not_its_mnemonic(cli):
+    assert report(cli, "S2R R0, SR_TID.X")["emulated"]
+    counter = report(cli, "S2R R0, SR_PM1")
+    assert not counter["emulated"] and "SR_PM1" in counter["emulator_lacks"]
+
+
 def test_a_target_with_no_models_borrows_none(cli):
     fadd = report(cli, "FADD", "--arch", "sm_100")
     assert (fadd["unit"], fadd["latency"], fadd["emulated"]) == (None, None, False)
