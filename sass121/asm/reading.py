@@ -62,6 +62,10 @@ def read_functions(
             expansion.run(body)
         drafts = expansion.finish()
         _warn_of_unused(defines, chain(expansion.spelled, (x.text for x in lines)), first, report)
+        if choice.is_fixed and asked and asked.variant and asked.name != assumed.name:
+            report.warning(
+                first, f"a cubin's listing keeps {assumed.name}, so it is not {asked.name}"
+            )
         if needs_cubin:
             assumed = with_variant(assumed, drafts, report, choice.is_fixed)
         data = bytes(expansion.functions.data)

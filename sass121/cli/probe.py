@@ -88,6 +88,8 @@ def recover(
     from sass121.probe.entries import INCOMPLETE, recover_entries
 
     is_hex = re.fullmatch(r"(0x)?[0-9a-f]{12,}", subject.strip().lower())
+    if is_hex and mnemonic:
+        _require_mnemonic(parse_word(subject), mnemonic, arch)
     words = [parse_word(subject)] if is_hex else _chosen_words(subject, arch, mnemonic)
     entries = recover_entries(words, arch, all_forms)
     for fault in entries.split(INCOMPLETE)[1:]:
@@ -182,6 +184,15 @@ def _chosen_words(snippet: str, arch: str, mnemonic: str | None) -> list[int]:
         choices = ", ".join(sorted({each.mnemonic for each in compiled}))
         raise SassError(f"the snippet {problem}: give --mnemonic one of {choices}")
     return words
+
+
+def _require_mnemonic(word: int, mnemonic: str, arch: str) -> None:
+    from sass121.probe.oracle import Oracle, for_probing
+    from sass121.probe.reading import read
+
+    (answer,) = Oracle(arch).ask([for_probing(word)])
+    if (reading := read(answer.text or "")) and reading.mnemonic != mnemonic.upper():
+        raise SassError(f"the word is `{answer.text}` on {arch}, which is no {mnemonic}")
 
 
 def _is_known(word: int, arch: str) -> bool:

@@ -95,6 +95,19 @@ def test_a_variable_of_another_size_differs(diff):
     assert diff(old, new)[0] == ["- .zero 0x10", "+ .zero 0x20"]
 
 
+def test_a_frame_size_that_no_directive_shows_differs(diff):
+    listing = disassemble(assemble(LOOP + ".local 64"))
+    symbol = re.search(r"FRAME_SIZE (\d+), auto", listing)
+    smaller = listing.replace(symbol[0], f"FRAME_SIZE {symbol[1]}, 0x20")
+    assert diff(listing, smaller)[0] == ["+ .attribute EIATTR_FRAME_SIZE k, 0x20"]
+
+
+def test_a_listing_says_that_it_keeps_its_variant(cli):
+    listing = disassemble(samples.jumps("sm_90"))
+    result = cli("asm", "-", "--arch", "sm_90a", "-o", "-", stdin=listing)
+    assert result.stdout_bytes == samples.jumps("sm_90") and "keeps sm_90" in result.stderr
+
+
 def test_files_that_differ_only_outside_the_code_say_so(diff):
     cubin = samples.jumps("sm_121")
     changed, result = diff(cubin, build(disassemble(cubin), keep_mercury=False).cubin)

@@ -63,6 +63,11 @@ def test_a_word_that_nvdisasm_rejects_is_refused(cli, tmp_path):
     assert not (tmp_path / "out.isa").exists()
 
 
+def test_a_word_of_another_mnemonic_is_refused(cli):
+    result = cli("probe", "recover", "--mnemonic", "brev", "0" * 28 + "7918")
+    assert result.exit_code == 1 and "`NOP` on sm_121, which is no brev" in result.stderr
+
+
 def test_a_target_that_nvdisasm_does_not_know_is_named(cli):
     result = cli("probe", "recover", "--arch", "sm_999", "0" * 28 + "7918")
     assert result.exit_code == 2 and "does not know sm_999" in result.stderr

@@ -18,6 +18,8 @@ _PLACE = re.compile(r"`\(([^)]*)\)|\b(I_[0-9a-f]{4,})\b")
 _PREFIX = re.compile(r"^\[[^]]*\] ")
 _SYMBOL_NUMBER = re.compile(r" symbol=\d+")
 _DATA = re.compile(r"(\.rela?)?\.nv\.(constant|global|compat|info\.)")  # they bear on a run
+_FILE_INFO = ".nv.info"
+_SYMBOL_FIRST = re.compile(r"\.attribute \S+ (0x[0-9a-f]+),")
 _CONTEXT = 2
 _LONGEST_EXACT = 2000  # lines; above this, the commonest ones do not start a match
 
@@ -61,8 +63,8 @@ def compare(old: Image, new: Image, ignore_control: bool = False) -> list[Hunk]:
     hunks = list(_hunks("target", old_arch, new_arch))
     for first, second in _pair_functions(*sides):
         hunks += _compare_functions(first, second, sides, ignore_control)
-    old_data = _sections(sides[0], None) | _uninitialised(old)
-    new_data = _sections(sides[1], None) | _uninitialised(new)
+    old_data = _sections(sides[0], None) | _uninitialised(old) | _by_symbol(old, sides[0])
+    new_data = _sections(sides[1], None) | _uninitialised(new) | _by_symbol(new, sides[1])
     return hunks + list(_compare_sections(old_data, new_data, _NO_CODE))
 
 
@@ -147,6 +149,23 @@ def _uninitialised(image: Image) -> dict[str, tuple[str, list[_Line]]]:
         for section in sections
         if section.name == ".nv.global"
     }
+
+
+def _by_symbol(image: Image, side: Contents) -> dict[str, tuple[str, list[_Line]]]:
+    """The file's own attributes that no directive shows. Symbols go by name, as numbers move."""
+    if image.cubin is None:
+        return {}
+    index, listed = image.cubin.index, set(side.numbers)
+    rows = (row for name, _, lines in side.sections if name == _FILE_INFO for row in lines)
+    texts = []
+    for row in (row for row in rows if not row.endswith(f" {AUTO}")):
+        if (found := _SYMBOL_FIRST.match(row)) and int(found[1], 16) < len(index.symbols):
+            symbol = index.symbols[int(found[1], 16)]
+            if symbol.section in index.parts and symbol.section not in listed:
+                continue
+            row = row[: found.start(1)] + printable(symbol.name) + row[found.end(1) :]
+        texts.append(row)
+    return {_FILE_INFO: (_FILE_INFO, list(map(_line, sorted(texts))))}
 
 
 def _compare_sections(
