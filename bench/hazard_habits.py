@@ -1,12 +1,14 @@
 """Learn what ptxas always and never does with control bits.
 
-    python -m bench.hazard_habits [--write] [--sample N] PATH...
+    python -m bench.hazard_habits [--write | --add] [--sample N] PATH...
 
 PATH is a cubin, a library or a folder of cubins. With --write, sass121/hazards/data/habits-*.txt
-are made anew. Without it, this lists where the code leaves the habits that those files hold.
+are made anew, and with --add this code is counted on top of what they hold. With neither, this
+lists where the code leaves those habits.
 """
 
 import argparse
+import re
 import textwrap
 from collections import defaultdict
 from collections.abc import Iterator
@@ -54,6 +56,25 @@ def telling_bits(codec, word: int) -> int:
             if term.is_written and isinstance(term.core, Number) and "P" in term.core.kind:
                 mask |= term.core.field.mask
     return mask
+
+
+def merged(old: dict, new: dict, combine) -> dict:
+    shared = {key: combine(old[key], new[key]) for key in old.keys() & new.keys()}
+    return dict(sorted((old | new | shared).items()))
+
+
+def both(old: Sightings, new: Sightings) -> Sightings:
+    total = Sightings(*map(int.__add__, old, new))
+    return total._replace(stall=min(old.stall, new.stall), before=min(old.before, new.before))
+
+
+def closest(old: tuple[int, int], new: tuple[int, int]) -> tuple[int, int]:
+    return min(old[0], new[0]), old[1] + new[1]
+
+
+def earlier_sources(tag: str) -> set[str]:
+    text = (DATA_FOLDER / f"habits-{tag}.txt").read_text()
+    return set(re.search(r"instructions of: (.*)\.", text)[1].split(", "))
 
 
 class Corpus:
@@ -157,22 +178,27 @@ class Corpus:
             for a, b in zip(*np.nonzero(counts.any(axis=2)), strict=True)
         }
 
-    def text(self, sources: set[str]) -> str:
+    def text(self, sources: set[str], is_added: bool) -> str:
+        forms, pairs = self.forms(), self.pairs()
+        if is_added:
+            habits = self.model.habits
+            forms, pairs = merged(habits.forms, forms, both), merged(habits.pairs, pairs, closest)
+            sources = sources | earlier_sources(self.model.tag)
         header = HEADER.format(
             version=VERSION_LINE,
-            instructions=len(self.stall),
+            instructions=sum(row.seen for row in forms.values()),
             sources=", ".join(sorted(sources)),
             drained=DRAINED,
             widest=WIDEST_SPACING,
         )
         lines = [header, "forms"]
-        for name, row in self.forms().items():
+        for name, row in forms.items():
             lines.append(
                 f"  {name:<20}{row.seen:8} {row.stall:2} {row.before:2}"
                 + "".join(f"{n:8}" for n in row[3:])
             )
         entries = defaultdict(list)
-        for (first, second), (gap, count) in self.pairs().items():
+        for (first, second), (gap, count) in pairs.items():
             entries[first].append(f"{second}:{gap}:{count}")
         for first, row in entries.items():
             lines += [f"after {first}", *(f"  {line}" for line in textwrap.wrap(" ".join(row), 98))]
@@ -193,7 +219,9 @@ class Corpus:
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("paths", nargs="+", type=Path)
-    parser.add_argument("--write", action="store_true")
+    mode = parser.add_mutually_exclusive_group()
+    mode.add_argument("--write", action="store_true")
+    mode.add_argument("--add", action="store_true")
     parser.add_argument("--sample", type=int, help="about how many instructions to take a cubin")
     options = parser.parse_args()
     code, sources = defaultdict(list), defaultdict(set)
@@ -206,8 +234,9 @@ def main() -> None:
     for tag, parts in code.items():
         corpus = Corpus(tag, b"".join(parts))
         print(f"{tag}: {len(corpus.stall):,} instructions")
-        if options.write:
-            write_atomically(DATA_FOLDER / f"habits-{tag}.txt", corpus.text(sources[tag]))
+        if options.write or options.add:
+            text = corpus.text(sources[tag], options.add)
+            write_atomically(DATA_FOLDER / f"habits-{tag}.txt", text)
         else:
             print(*corpus.departures(), sep="\n")
 
