@@ -15,6 +15,7 @@ from sass121.isa.control import CONTROL_MASK
 from sass121.isa.targets import RESERVED_REGISTERS, Target
 
 _LEAST_REGISTERS = 4
+_EXIT_FIRST_BYTE = 0x4D
 _IDLE = "[B------:R-:W-:Y:S00]"
 
 
@@ -36,7 +37,7 @@ def measure(words: list[int], codec: Codec) -> Usage:
 
 
 def find_exits(code: bytes, codec: Codec) -> tuple[int, ...]:
-    first_bytes, wanted = code[::WORD_BYTES], codec.encode("EXIT") & 0xFF
+    first_bytes, wanted = code[::WORD_BYTES], _EXIT_FIRST_BYTE
     exits, index = [], -1
     while (index := first_bytes.find(wanted, index + 1)) >= 0:
         address = index * WORD_BYTES

@@ -5,7 +5,7 @@ from typing import Any
 
 from sass121.bits import WORD_BYTES
 from sass121.codec import get_codec
-from sass121.cubin import RESERVED_SHARED_BYTES, Function, Image, bank0, qmd
+from sass121.cubin import Function, Image, bank0, qmd
 from sass121.cubin.occupancy import occupancy
 from sass121.cubin.writer import CODE_ALIGN
 from sass121.errors import SassError
@@ -22,6 +22,7 @@ def summarise(
 ) -> dict[str, Any]:
     """Plain data for JSON."""
     target = image.target
+    chip = target.known_multiprocessor
     summary: dict[str, Any] = {
         "name": function.name,
         "file": image.name,
@@ -33,7 +34,7 @@ def summarise(
         "registers": function.registers,
         "barriers": function.barriers,
         "shared_size": function.shared_size,
-        "reserved_shared_size": RESERVED_SHARED_BYTES,
+        "reserved_shared_size": chip and chip.reserved_shared,
         "local_size": function.local_size,
         "max_threads": function.max_threads,
         "required_threads": function.required_threads,
@@ -49,7 +50,7 @@ def summarise(
         "instruction_mix": _mix(function, target),
         "occupancy": None,
     }
-    if function.is_kernel and function.registers is not None and target.known_multiprocessor:
+    if function.is_kernel and function.registers is not None and chip:
         summary["occupancy"] = occupancy(function, target, threads, dynamic_shared)._asdict()
     if with_code:
         summary["code"] = function.code.hex()

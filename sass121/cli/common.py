@@ -7,8 +7,9 @@ from collections.abc import Callable
 from typing import Any, TypeVar
 
 import click
+from click.core import ParameterSource
 
-from sass121.errors import OverwriteError, SassError
+from sass121.errors import OverwriteError, SassError, warn
 from sass121.files import as_bytes, refuse_replacing_input, write_atomically
 from sass121.files import input_name as input_name
 from sass121.isa.targets import DEFAULT_ARCH, TARGETS, get_target
@@ -34,6 +35,27 @@ class TargetName(click.ParamType):  # type: ignore[type-arg,unused-ignore]
             self.fail(str(error), param, ctx)
 
 
+def _check_tables_apply(context: click.Context, _: click.Parameter, arch: str | None) -> str | None:
+    """Tables of another target would be passed over, and a report would seem to be about them."""
+    if arch is None or "isa" not in context.meta:
+        return arch
+    from sass121.codec import get_codec
+    from sass121.isa.table import shipped_files
+
+    codec, shipped = get_codec(arch), shipped_files()
+    given = [file for file in codec.files if file not in shipped]
+    used = {entry.file for entries in codec.table.entries.values() for entry in entries}
+    tags = sorted({tag for file in given for tag in file.tags()} - {codec.table.tag})
+    if tags and used.isdisjoint(file.name for file in given):
+        message = f"--isa has no entry for {arch}: for its entries, give --arch {' or '.join(tags)}"
+        if context.get_parameter_source("arch") == ParameterSource.DEFAULT and not any(
+            tag in TARGETS for tag in tags
+        ):
+            raise click.UsageError(message, context)
+        warn(message)
+    return arch
+
+
 def arch_option(default: str | None = DEFAULT_ARCH) -> Callable[[_Command], _Command]:
     """With no default, the input names its own target, or the command picks one."""
     return click.option(
@@ -41,6 +63,7 @@ def arch_option(default: str | None = DEFAULT_ARCH) -> Callable[[_Command], _Com
         type=TargetName(),
         default=default,
         show_default=True,
+        callback=_check_tables_apply,
         help=f"One of {', '.join(TARGETS)}; with --isa, any other.",
     )
 
@@ -69,7 +92,8 @@ def _add_tables(context: click.Context, _: click.Parameter, paths: tuple[str, ..
         from sass121.codec import extra_tables
 
         context.meta["isa"] = paths
-        for warning in context.with_resource(extra_tables(*paths)):
+        # The root is closed even if this command's other arguments are refused.
+        for warning in context.find_root().with_resource(extra_tables(*paths)):
             click.echo(str(warning), err=True)
 
 

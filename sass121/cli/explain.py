@@ -7,19 +7,14 @@ import click
 
 from sass121.bits import format_word, is_word, parse_word
 from sass121.cli.common import arch_option, isa_option, json_option, print_json
-from sass121.cli.lines import address_option, lines_or_words
+from sass121.cli.lines import address_option, input_lines, lines_or_words
 from sass121.codec import Codec, Register, get_codec
 from sass121.codec.patterns import describe_form, describe_term, modifier_names
 from sass121.errors import InstructionError, SassError, SourceError
-from sass121.explain.facts import (
-    all_tables,
-    emulation_facts,
-    general_facts,
-    operand_facts,
-    targets_with,
-)
+from sass121.explain.facts import emulation_facts, general_facts, operand_facts, targets_with
+from sass121.explain.search import search_mnemonics
 from sass121.explain.values import field_values
-from sass121.isa.glossary import constant_modifiers, describe, operand_roles
+from sass121.isa.glossary import constant_modifiers, describe, glossary, operand_roles
 from sass121.isa.model import UNCONFIRMED, Form
 from sass121.isa.writer import opcode_text
 
@@ -59,7 +54,9 @@ def command(
         else:
             click.echo("\n".join(_list_lines(found, codec)))
         return
-    lines = lines_or_words([" ".join(subject)])
+    given = " ".join(subject)
+    # Some mnemonics, such as F2F, are also hex digits.
+    lines = (input_lines if given.strip().upper() in glossary() else lines_or_words)([given])
     if len(lines) != 1:
         raise SassError(f"explain takes one instruction, word or mnemonic, not {len(lines)}")
     text = lines[0].text
@@ -90,17 +87,8 @@ def _listed(codec: Codec, mnemonics: Iterable[str]) -> list[Report]:
 
 
 def _search(codec: Codec, words: str) -> list[Report]:
-    """The mnemonics of any target in whose description every word is found."""
-
-    def matches(mnemonic: str) -> bool:
-        entry = describe(mnemonic)
-        headers = (each.header for each in codec.table.entries.get(mnemonic, ()))
-        text = " ".join([mnemonic, entry.family, entry.sentence or "", entry.ptx or "", *headers])
-        return all(word in text.lower() for word in words.lower().split())
-
-    everything = {name for table in all_tables(tuple(codec.files)) for name in table.entries}
-    if found := _listed(codec, filter(matches, everything)):
-        return found
+    if found := search_mnemonics(codec, words):
+        return _listed(codec, found)
     raise SassError(f"no mnemonic matches {words!r}")
 
 
@@ -111,7 +99,9 @@ def _forms(codec: Codec, name: str) -> tuple[Report, list[Form]] | None:
         hint = f"it exists on {', '.join(others)}, so give --arch one of them"
         raise InstructionError(f"{codec.arch} has no {mnemonic}: {hint}")
     forms = [
-        f for f in codec.table.forms_named(mnemonic) if modifier_names(f).issuperset(modifiers)
+        form
+        for form in codec.table.forms_named(mnemonic)
+        if {*modifiers} <= modifier_names(form) | _aliases(codec, form)
     ]
     if not forms:
         return None
@@ -128,8 +118,12 @@ def _forms(codec: Codec, name: str) -> tuple[Report, list[Form]] | None:
         for form in forms
     ]
     shared = set.intersection(*({*constant_modifiers(form)} for form in forms))
-    facts = general_facts(codec, forms, {*modifiers, *shared})
+    facts = general_facts(codec, forms, [*dict.fromkeys([*modifiers, *sorted(shared)])])
     return {"mnemonic": mnemonic, "arch": codec.arch, **facts, "forms": listed}, forms
+
+
+def _aliases(codec: Codec, form: Form) -> set[str]:
+    return {alias.modifier for alias in codec.table.aliases if form.opcode in alias.opcodes}
 
 
 def _fields(codec: Codec, text: str, address: int) -> tuple[Report, list[Form]]:
@@ -198,7 +192,7 @@ def _fact_lines(report: Report) -> Iterator[str]:
         cycles = cycles.format_map(report)
         yield f"latency: {report['timing']}{cycles if report['latency'] else ''}"
     if report["ptx"]:
-        yield f"PTX: {report['ptx']}"
+        yield f"PTX for {report['ptx_gives']}: {report['ptx']}"
     yield f"targets with this mnemonic: {', '.join(report['targets'])}"
     if report["emulated"]:
         proviso = ", and refuses any modifier that it does not model" if "forms" in report else ""

@@ -37,7 +37,7 @@ def command(context: click.Context) -> None:
 
     --arch takes any target that the installed nvdisasm knows, with or without tables.
     """
-    context.with_resource(further_targets())
+    context.find_root().with_resource(further_targets())
 
 
 command.add_command(probe_tables.command)

@@ -8,7 +8,7 @@ import click
 
 from sass121.cli.common import TargetName, isa_option
 from sass121.files import read_bytes, read_text, write_atomically
-from sass121.isa.targets import RECORDS_FILE, TABLE_TAGS, read_targets, tables_tag
+from sass121.isa.targets import RECORDS_FILE, TABLE_TAGS, tables_tag
 
 if TYPE_CHECKING:
     from sass121.probe.rendering import Recovered
@@ -77,10 +77,11 @@ def command(
 
 def _add_record(path: Path, recovered: "Recovered") -> None:
     """A record that is there already may have been completed by hand, so it stays."""
+    from sass121.isa.records import read_own_targets
     from sass121.probe.record import record_text, recover_record
 
     old = read_text(path) if path.exists() else ""
-    if recovered.tag not in (*TABLE_TAGS, *(t.chip for t in read_targets(old, str(path)))):
+    if recovered.tag not in (*TABLE_TAGS, *(t.chip for t in read_own_targets(old, str(path)))):
         new = record_text(recovered.tag, recover_record(recovered))
         write_atomically(path, f"{old}\n{new}" if old else new)
 

@@ -13,7 +13,7 @@ from sass121.codec.placing import can_align
 from sass121.errors import InstructionError, SassError
 from sass121.isa.model import Form
 from sass121.isa.table import Table, TableFile
-from sass121.isa.targets import TABLE_TAGS
+from sass121.isa.targets import TABLE_TAGS, chips_on
 from sass121.syntax.tree import HeadSyntax, InstructionSyntax, Offsets, OperandSyntax
 
 if TYPE_CHECKING:
@@ -103,7 +103,8 @@ def _describe_written(operand: OperandSyntax) -> str:
 
 
 def _on_other_target(codec: "Codec", syntax: InstructionSyntax) -> str:
-    others = [tag for tag in TABLE_TAGS if tag != codec.table.tag and _encodes(tag, codec, syntax)]
+    tags = {*TABLE_TAGS, *(tag for file in codec.files for tag in file.tags())} - {codec.table.tag}
+    others = chips_on([tag for tag in tags if _encodes(tag, codec, syntax)])
     return f" (this form exists only on {', '.join(others)})" if others else ""
 
 

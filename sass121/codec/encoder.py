@@ -244,10 +244,13 @@ def _resolved(label: OperandSyntax, symbols: Mapping[str, int] | None) -> Operan
 
 
 def _without_zeros(operand: OperandSyntax) -> OperandSyntax:
-    """`[RZ+0x10]` as `[0x10]`: nvdisasm's spelling, which some forms know alone."""
+    """`[RZ+0x10]` as `[0x10]`, and `[0x0]` as `[RZ]`: some forms know only nvdisasm's spelling."""
 
     def is_zero(addend: OperandSyntax) -> bool:
         return addend.value == 0 if addend.kind == "integer" else addend == parse_term("RZ")
 
-    groups = tuple(tuple(a for a in g if not is_zero(a)) or g[:1] for g in operand.groups)
-    return operand._replace(groups=groups)
+    def shortened(group: tuple[OperandSyntax, ...]) -> tuple[OperandSyntax, ...]:
+        zero = group[0] if operand.text else parse_term("RZ")
+        return tuple(addend for addend in group if not is_zero(addend)) or (zero,)
+
+    return operand._replace(groups=tuple(map(shortened, operand.groups)))

@@ -3,7 +3,7 @@
 from math import prod
 from typing import NamedTuple
 
-from sass121.cubin.function import RESERVED_SHARED_BYTES, Function
+from sass121.cubin.function import Function
 from sass121.cubin.layout import align_up
 from sass121.isa.targets import Multiprocessor, Target
 
@@ -12,7 +12,6 @@ MAX_THREADS = 1024
 _PARTITIONS = 4  # each has its own quarter of the registers
 _PARTITION_REGISTERS = 16384
 _REGISTER_UNIT = 256
-_SHARED_UNIT = 128
 
 
 class Occupancy(NamedTuple):
@@ -25,7 +24,7 @@ class Occupancy(NamedTuple):
 
 def block_shared_bytes(target: Target) -> int:
     """The most shared memory, static and dynamic together, that one block can have."""
-    return target.multiprocessor.shared_bytes - RESERVED_SHARED_BYTES
+    return target.multiprocessor.shared_bytes - target.multiprocessor.reserved_shared
 
 
 def occupancy(
@@ -43,14 +42,14 @@ def occupancy(
 def _occupancy(kernel: Function, chip: Multiprocessor, threads: int, dynamic: int) -> Occupancy:
     warps = -(-threads // WARP_THREADS)
     warp_registers = align_up((kernel.registers or 1) * WARP_THREADS, _REGISTER_UNIT)
-    shared = align_up(RESERVED_SHARED_BYTES + kernel.shared_size + dynamic, _SHARED_UNIT)
+    shared = align_up(chip.reserved_shared + kernel.shared_size + dynamic, chip.shared_unit)
     limits = {
         "warps": chip.warps // warps if threads <= MAX_THREADS else 0,
         "registers": _PARTITION_REGISTERS // warp_registers * _PARTITIONS // warps,
-        "shared memory": chip.shared_bytes // shared,
+        "shared memory": chip.shared_bytes // max(shared, 1),
         "blocks": chip.blocks,
     }
-    if kernel.barriers:
+    if kernel.barriers and chip.barriers:
         limits["barriers"] = chip.barriers // kernel.barriers
     blocks = min(limits.values())
     limited_by = tuple(name for name, limit in limits.items() if limit == blocks)

@@ -10,7 +10,7 @@ from sass121.hazards.latencies import Cell, get_model
 from sass121.isa.glossary import describe, operand_roles
 from sass121.isa.model import UNCONFIRMED, Form, Number
 from sass121.isa.table import Table, TableFile
-from sass121.isa.targets import TABLE_TAGS, TARGETS, get_target
+from sass121.isa.targets import TABLE_TAGS, chips_on, get_target
 
 _TRUTH_TABLE = "truth table"
 _PLAIN_READER = "alu"
@@ -27,11 +27,14 @@ def general_facts(
 ) -> dict[str, Any]:
     """What holds for forms of one mnemonic. A fact that is not known is None."""
     mnemonic, target = forms[0].mnemonic, get_target(codec.arch)
-    description = describe(mnemonic)
+    description = describe(mnemonic, modifiers)
+    # The PTX gives the mnemonic, and those of these modifiers that have an entry of their own.
+    given = [m for m in modifiers if describe(mnemonic, {*modifiers} - {m}).ptx != description.ptx]
     return {
         "meaning": description.sentence,
         "family": description.family,
         "ptx": description.ptx,
+        "ptx_gives": description.ptx and ".".join([mnemonic, *given]),
         **_timing(target.latencies, forms[0], modifiers),
         "targets": targets_with(mnemonic, codec),
         "emulated": target.is_emulated and _has_model(mnemonic),
@@ -42,8 +45,7 @@ def general_facts(
 def targets_with(mnemonic: str, codec: Codec) -> list[str]:
     """The chips whose tables have a mnemonic."""
     tags = {table.tag for table in all_tables(tuple(codec.files)) if mnemonic in table.entries}
-    chips = {target.chip for target in TARGETS.values() if target.tables in tags}
-    return sorted(chips | tags, key=lambda chip: int(chip.removeprefix("sm_")))
+    return chips_on(tags)
 
 
 @lru_cache(maxsize=2)

@@ -4,7 +4,7 @@ docs/tables.md describes the files, which are in `authored/glossary/`.
 """
 
 import tomllib
-from collections import Counter, defaultdict
+from collections import Counter
 from collections.abc import Collection, Mapping
 from functools import cache
 from typing import Any, NamedTuple
@@ -25,6 +25,7 @@ OPERAND_KINDS = {
 }
 
 _MORE = "..."
+_HALF = ("f16", "bf16")
 
 
 class Description(NamedTuple):
@@ -50,10 +51,17 @@ def glossary() -> dict[str, Description]:
     }
     for mnemonic, (family, facts) in entries.items():
         if "like" in facts:
-            base = entries[facts["like"]].facts.items()
-            shared = {key: fact for key, fact in base if key in OPERAND_KINDS or key.isupper()}
-            entries[mnemonic] = Description(family, {**shared, **facts})
+            base = entries[facts["like"]].facts
+            entries[mnemonic] = Description(family, {**_roles_in(base), **facts})
     return entries
+
+
+def _roles_in(facts: Mapping[str, Any]) -> dict[str, Any]:
+    return {
+        key: fact if key in OPERAND_KINDS else _roles_in(fact)
+        for key, fact in facts.items()
+        if key in OPERAND_KINDS or isinstance(fact, Mapping)
+    }
 
 
 def describe(mnemonic: str, modifiers: Collection[str] = ()) -> Description:
@@ -75,13 +83,13 @@ def operand_roles(form: Form, modifiers: Collection[str] | None = None) -> list[
     if modifiers is None:
         modifiers = constant_modifiers(form)
     facts = describe(form.mnemonic, modifiers).facts
-    kinds = [_kind(term) for term in form.operands]
-    roles = {kind: _roles(facts.get(kind, []), kind, n) for kind, n in Counter(kinds).items()}
-    taken: dict[str, int] = defaultdict(int)
-    found = []
-    for kind in kinds:
-        found.append(roles[kind][taken[kind]])
-        taken[kind] += 1
+    halves = [n for n, term in enumerate(form.operands) if getattr(term.core, "kind", "") in _HALF]
+    low = halves[1] if len(halves) == 2 else None  # a pair of immediates is one operand
+    kinds = [_kind(term) for n, term in enumerate(form.operands) if n != low]
+    roles = {kind: iter(_roles(facts.get(kind, []), kind, n)) for kind, n in Counter(kinds).items()}
+    found = [next(roles[kind]) for kind in kinds]
+    if low is not None:
+        found[low - 1 : low] = (f"{half} half of {found[low - 1]}" for half in ("high", "low"))
     return found
 
 

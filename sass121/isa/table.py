@@ -83,6 +83,13 @@ class Table:
                 raise TableFile(entry.file, "").error((entry.number, entry.line), error) from None
         return self._forms[entry]
 
+    def modifiers_of(self, mnemonic: str) -> set[str]:
+        """The names that may follow it, with those of its aliases."""
+        entries = {(each.file, each.header): each for each in self.entries.get(mnemonic, ())}
+        choices = (choice for each in entries.values() for choice in self.form(each).modifiers)
+        names = {alias.modifier for alias in self.aliases if alias.mnemonic == mnemonic}
+        return names | {name for choice in choices for name in choice.names if name}
+
     def flow_traits(self, form: Form, modifiers: Sequence[str]) -> frozenset[str]:
         """Those on the form's `op` line, and those that any file's `flow` lines give its name."""
         named = self._flow.get(form.mnemonic, ())

@@ -2,7 +2,7 @@
 
 import re
 import tomllib
-from collections.abc import Iterable, Iterator, Mapping
+from collections.abc import Collection, Iterable, Iterator, Mapping
 from contextlib import contextmanager
 from contextvars import ContextVar
 from dataclasses import dataclass
@@ -26,8 +26,10 @@ class Multiprocessor(NamedTuple):
 
     warps: int
     blocks: int
-    barriers: int
     shared_bytes: int
+    reserved_shared: int  # the bytes of it that the system takes for each block
+    shared_unit: int  # a block gets a multiple of this
+    barriers: int = 0  # 0 where they limit nothing, as before sm_90
 
 
 class ElfFacts(NamedTuple):
@@ -135,7 +137,7 @@ def further_targets(records: Iterable[Target] = ()) -> Iterator[None]:
 def get_target(arch: str) -> Target:
     if arch in TARGETS:
         return TARGETS[arch]
-    further, parts = _further.get(), _split_name(arch)
+    further, parts = _further.get(), split_name(arch)
     if parts and further is not None and parts[0] not in TARGETS:
         if arch not in further and parts[0] in further:
             raise SassError(f"the record of {parts[0]} ({RECORDS_FILE}) has no variant {arch}")
@@ -156,10 +158,16 @@ def is_target(arch: str) -> bool:
 
 def tables_tag(arch: str) -> str:
     """The tag of a target's instruction tables, whether or not they are shipped."""
-    parts = _split_name(arch)
+    parts = split_name(arch)
     if parts is None:
         raise SassError(f"{arch} is not a target: they are named like sm_90, from sm_75 on")
     return TARGETS[parts[0]].tables if parts[0] in TARGETS else parts[0]
+
+
+def chips_on(tags: Collection[str]) -> list[str]:
+    """The chips that use these tables, oldest first."""
+    chips = {target.chip for target in TARGETS.values() if target.tables in tags}
+    return sorted({*chips, *tags}, key=lambda chip: int(chip.removeprefix("sm_")))
 
 
 def constant_registers(tag: str) -> dict[str, int]:
@@ -167,7 +175,7 @@ def constant_registers(tag: str) -> dict[str, int]:
     return dict(TARGETS[tag].constant_registers if tag in TARGETS else _CONSTANTS)
 
 
-def _split_name(arch: str) -> tuple[str, str] | None:
+def split_name(arch: str) -> tuple[str, str] | None:
     """The chip and the variant."""
     match = re.fullmatch(r"(sm_([1-9][0-9]{1,2}))([af]?)", arch)
     return (match[1], match[3]) if match and int(match[2]) >= _OLDEST_CHIP else None

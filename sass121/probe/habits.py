@@ -5,7 +5,7 @@ from collections.abc import Iterable, Sequence
 
 from sass121.bits import set_bits
 from sass121.isa.control import REUSE_MASK
-from sass121.isa.model import OPCODE_FIELD, Choice, Form
+from sass121.isa.model import OPCODE_FIELD, Brackets, Choice, Form
 
 
 def with_usual_bits(forms: Sequence[Form], compiled: Iterable[int]) -> list[Form]:
@@ -29,10 +29,24 @@ def with_usual_bits(forms: Sequence[Form], compiled: Iterable[int]) -> list[Form
     relatives: dict[str, list[Form]] = defaultdict(list)
     for known in filter(None, shown):
         relatives[known.mnemonic].append(known)
-    return [
-        known or form._replace(usual=form.usual or _inherited(form, relatives[form.mnemonic]))
-        for form, known in zip(forms, shown, strict=True)
-    ]
+
+    def guessed(form: Form) -> Form:
+        usual = _inherited(form, relatives[form.mnemonic])
+        for sibling in by_opcode[form.opcode]:
+            if (words := examples.get(id(sibling))) and (mask := _hidden_descriptor(form, sibling)):
+                usual = usual & ~mask | _commonest(word & mask for word in words)
+        return form._replace(usual=form.usual or usual)
+
+    return [known or guessed(form) for form, known in zip(forms, shown, strict=True)]
+
+
+def _hidden_descriptor(form: Form, sibling: Form) -> int:
+    """The bits of a descriptor that nvdisasm prints in the sibling alone. The chip reads both."""
+    for term in sibling.operands:
+        if isinstance(term.core, Brackets) and term.core.name == "desc":
+            mask = term.core.groups[0][0].mask
+            return 0 if mask & ~form.ignored_mask else mask
+    return 0
 
 
 def _usual(form: Form, words: Sequence[int]) -> int:

@@ -108,6 +108,8 @@ def test_info_agrees_with_cuobjdump(cli, arch):
         ("sm_90", 33, 0, 1, 256, 6),
         ("sm_90", 32, 49152, 1, 64, 4),
         ("sm_90", 32, 0, 16, 32, 4),
+        ("sm_86", 32, 0, 4, 32, 16),
+        ("sm_110", 32, 0, 4, 32, 6),
     ],
 )
 def test_occupancy(arch, registers, shared, barriers, threads, blocks):

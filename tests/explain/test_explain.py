@@ -67,11 +67,45 @@ def test_every_mnemonic_has_a_sentence():
     assert mnemonics == {name for name, entry in glossary().items() if entry.sentence}
 
 
+def statements(name, facts):
+    """Each PTX statement of an entry, with the mnemonic and modifiers that it stands under."""
+    if ptx := facts.get("ptx"):
+        yield name, ptx if ptx[0] == "[" else f"[sm_121] {ptx}"
+    for modifier, inner in facts.items():
+        if isinstance(inner, dict):
+            yield from statements(f"{name}.{modifier}", inner)
+
+
 @pytest.mark.parametrize("tag", ["sm_121", "sm_100", "sm_90", "sm_80"])
-def test_the_ptx_gives_its_mnemonic(tag):
-    tagged = {name: entry.ptx for name, entry in glossary().items() if entry.ptx}
-    tagged = {name: ptx if ptx[0] == "[" else f"[sm_121] {ptx}" for name, ptx in tagged.items()}
+def test_the_ptx_gives_what_it_stands_under(tag):
+    entries = glossary().items()
+    tagged = dict(each for name, entry in entries for each in statements(name, entry.facts))
     own = {name: ptx for name, ptx in tagged.items() if ptx.startswith(f"[{tag}]")}
     cubin = read_cubin(compile_probes("\n".join(own.values()), widest_variant(tag), "glossary"))
     for number, name in enumerate(own, 1):
-        assert name in map(get_codec(tag).mnemonic_of, cubin.kernel(f"line{number}").words)
+        code = map(get_codec(tag).decode, cubin.kernel(f"line{number}").words)
+        assert any({*name.split(".")} <= {each.mnemonic, *each.modifiers} for each in code), name
+
+
+def test_the_ptx_says_how_much_of_the_instruction_it_gives(cli):
+    assert "PTX for IMAD.WIDE: mul.wide" in cli("explain", "IMAD.WIDE R2, R0, R1, RZ").stdout
+    assert "PTX for IMAD: mad.lo" in cli("explain", "IMAD.MOV").stdout
+    assert "mxf4" in report(cli, "OMMA.SF")["ptx"]
+
+
+@pytest.mark.parametrize(("name", "arch"), [("F2F", "sm_121"), ("fadd2", "sm_100")])
+def test_a_mnemonic_may_look_like_hex_digits(cli, name, arch):
+    assert report(cli, name, "--arch", arch)["mnemonic"] == name.upper()
+
+
+def test_a_search_finds_the_modifiers_of_every_target(cli):
+    def found(words):
+        return {each["mnemonic"] for each in report(cli, "--search", words)}
+
+    assert {"FADD", "FFMA", "FMUL"} <= found(".RZ ftz")
+    assert found("16dp64bit") == {"LDTM", "STTM"}
+
+
+def test_two_half_immediates_are_one_operand(cli):
+    roles = [each["role"] for each in report(cli, "HFMA2 R5, R0, 1, -2.5, R5")["operands"]]
+    assert roles[1:5] == ["factors", "high half of factors", "low half of factors", "addends"]

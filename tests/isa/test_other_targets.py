@@ -6,7 +6,7 @@ import sass121
 from sass121.cubin import read_cubin
 from sass121.cubin.writer import write_cubin
 from sass121.isa.targets import get_target
-from sass121.toolkit.compilers import compile_ptx
+from sass121.toolkit.compilers import compile_cuda, compile_ptx
 
 KERNEL = """.version 9.0
 .target {}
@@ -55,3 +55,22 @@ def test_shared_memory_and_registers_are_stated_as_ptxas_states_them(arch):
         for data in (write_cubin([kernel], get_target(arch)), compiled)
     )
     assert all(ours[name] == theirs[name] for name in (".text.k", ".nv.shared.k"))
+
+
+@pytest.mark.parametrize("arch", ["sm_80", "sm_89"])
+def test_shared_memory_starts_at_zero_before_hopper(arch):
+    body = ".shared .b32 s[64]; st.volatile.shared.u32 [s], 0; ret;"
+    compiled = compile_ptx(f".version 9.0\n.target {arch}\n.entry k() {{ {body} }}", arch)
+    source = ".shared 256\n[B------:R-:W-:-:S05] STS [shared_base], RZ\n[B------:R-:W-:-:S05] EXIT"
+    ours = read_cubin(sass121.assemble(source, arch, check=False)).functions[0].words[0]
+    assert sass121.decode(ours, arch).text in sass121.disassemble(compiled)
+
+
+def test_a_debug_build_keeps_the_register_count_in_its_sections_header():
+    """Under -G that count leaves out the callee's."""
+    source = """__device__ __noinline__ double f(double x) { return sin(x); }
+    extern "C" __global__ void k(double *o) { o[0] = f(o[1]); }"""
+    cubin = compile_cuda(source, "sm_80", ["-G"])
+    counts = {s.name: s.info >> 24 for s in read_cubin(cubin).elf.sections}
+    assert counts[".text.k"] < read_cubin(cubin).kernel("k").registers
+    assert sass121.assemble(sass121.disassemble(cubin)) == cubin

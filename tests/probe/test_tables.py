@@ -8,6 +8,7 @@ from sass121.isa.targets import get_target
 from sass121.probe import record, tables
 from sass121.probe.adoption import adopt
 from sass121.probe.folder import write_tables
+from sass121.probe.habits import with_usual_bits
 from sass121.probe.oracle import Answer, Oracle, for_probing, together
 from sass121.probe.rendering import Recovered
 from sass121.probe.scan import find_opcodes
@@ -68,6 +69,13 @@ def test_forms_are_adopted_only_where_they_hold():
     offers = [blackwell.forms_of_opcode(opcode) for opcode in (0x1C28, 0x301)]
     experiments = [adopt([forms], [forms[0].fixed_bits]) for forms in offers]
     assert Oracle("sm_100a").run(together(experiments)) == [None, offers[1]]
+
+
+def test_a_form_that_hides_its_descriptor_takes_the_one_that_its_sibling_shows():
+    shown = 0x004EA2200C1E19000000000604057981  # LDG.E R5, desc[UR6][R4.64], as on sm_87
+    forms = [f._replace(usual=0) for f in Table("sm_86", shipped_files()).forms_of_opcode(0x1981)]
+    hiding = [f for f in with_usual_bits(forms, [shown]) if f.show(shown & ~(1 << 101))]
+    assert [form.usual >> 32 & 0x3F for form in hiding] == [6]
 
 
 def test_writing_one_target_or_family_keeps_the_rest(tmp_path):

@@ -35,6 +35,8 @@ def target_scope(target: Target) -> Scope:
         target_has_ldcu=int("ldcu" in target.features),
         target_has_reconvergent=int("reconvergent" in target.features),
     )
+    if target.known_elf:
+        scope.names["shared_base"] = target.elf.shared_prefix
     return scope
 
 

@@ -90,7 +90,8 @@ def assemble_file(
     if moves := {n: edits.moved[d.name] for n, d in drafts.items() if d.name in edits.moved}:
         move_debug_data(file, moves)
     is_layout_edited = _is_layout_edited(reader)
-    for number, function in reader.functions.items():
+    # Under -G a header's count may leave out the callees, and an unedited file keeps that.
+    for number, function in reader.functions.items() if edited else ():
         set_counts_in_header(file.sections[number], function)
     resized = _resized_shared(reader, index, target)
     if is_layout_edited and (resized or needs_layout(file)):
