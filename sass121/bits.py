@@ -2,6 +2,7 @@
 
 import re
 from collections.abc import Iterable, Sequence
+from functools import lru_cache
 
 from sass121.errors import InstructionError, SassError
 
@@ -76,6 +77,7 @@ class BitField:
         self.runs = tuple(runs)
 
     @classmethod
+    @lru_cache(maxsize=4096)
     def parse(cls, text: str) -> "BitField":
         positions: list[int] = []
         for run in text.split(","):
@@ -116,4 +118,4 @@ class BitField:
         return isinstance(other, BitField) and self.positions == other.positions
 
     def __hash__(self) -> int:
-        return hash(self.positions)
+        return hash(self.mask)

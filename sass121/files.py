@@ -37,7 +37,7 @@ def cached_bytes(folder: str, key: object, make: Callable[[], bytes]) -> bytes:
 
     A file holds the bytes after their checksum, since damaged code would crash the process.
     """
-    from hashlib import sha256  # slow to import, and the assembler has no use for it
+    from hashlib import sha256  # slow to import, and `--version` has no use for it
 
     path = cache_path(folder, sha256(repr(key).encode()).hexdigest())
     with suppress(SassError):

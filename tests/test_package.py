@@ -12,6 +12,7 @@ ROOT = Path(__file__).parent.parent
 
 # A layer imports only from those before it, as in docs/architecture.md.
 LAYERS = [
+    "version",
     "errors",
     "bits",
     "threads",

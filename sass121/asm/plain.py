@@ -15,6 +15,7 @@ from sass121.syntax.instruction import MAX_INSTRUCTION_LENGTH, register_pattern
 from sass121.syntax.parser import pattern
 
 _STAND_IN = 0x10  # any address will do for finding an instruction's other bits
+_BEFORE_MNEMONIC = re.compile(r"(\[[^\]]*\])? *(@\S+)?")
 _WORD = re.compile(r"[A-Za-z_$][\w$]*")
 
 
@@ -97,7 +98,7 @@ class PlainLines:
             word, has_control, _, is_relative, _, _ = plain
             return Plain(word, has_control, found[2], is_relative, None, indent + found.end(1))
         before, _, last = text.removesuffix(";").rstrip().rpartition(" ")
-        if before and self._is_bare_label(last):
+        if self._is_bare_label(last) and not _BEFORE_MNEMONIC.fullmatch(before):
             plain = self._with_label(f"{before} ", "")
             if plain and plain.is_relative:
                 return plain._replace(target=last, offset=indent + len(before) + 1)

@@ -14,6 +14,7 @@ import click
 from sass121.cli.streams import guard_streams
 from sass121.errors import MissingToolError, OverwriteError, SassError, SassWarning, SourceError
 from sass121.files import protecting_inputs
+from sass121.version import VERSION
 
 # Each lives in the module of its name, as `command`, and is imported only when it is run.
 COMMANDS = (
@@ -89,6 +90,6 @@ class _Commands(click.Group):
 
 
 @click.group("sass121", cls=_Commands, context_settings={"help_option_names": ["-h", "--help"]})
-@click.version_option(package_name="sass121")
+@click.version_option(VERSION)
 def main() -> None:
     """Assemble, inspect and verify NVIDIA sm_121 and sm_90 machine code."""

@@ -170,7 +170,7 @@ class Codec:
             ]
         fault, is_relative = None, False
         for index, term in self._constrained[id(form)]:
-            is_relative |= isinstance(term.core, Number) and term.core.kind == "rel"
+            is_relative |= term.is_relative
             if fault is None and (message := rules.operand_fault(term, word, address)):
                 hidden = sum(t.show(word) == t.default for t in form.operands[:index])
                 fault = OperandError(message, index - hidden)

@@ -41,7 +41,7 @@ class _Piece:
             self.mask |= inner.span.field.mask
         # Keys that differ only in their high bits collide in a dict, so they are shifted down.
         self.shift = max((self.mask & -self.mask).bit_length() - 1, 0)
-        self.is_relative = isinstance(term.core, Number) and term.core.kind == "rel"
+        self.is_relative = term.is_relative
         self.texts: dict[int, str] = {}
         self.operands: dict[int, Operand] = {}
 
@@ -151,10 +151,10 @@ class Decoder:
         """
         key = word & _OPCODE_MASK
         if key not in self._target_bits:
-            layouts = self.layouts(word)
-            masks = {layout.free_target_bits for layout in layouts}
-            has_target = any(layout.target for layout in layouts)
-            self._target_bits[key] = (min(masks) if len(masks) == 1 else 0) if has_target else None
+            forms = self._table.forms_of_opcode(OPCODE_FIELD.extract(word))
+            has_target = any(term.is_relative for form in forms for term in form.operands)
+            masks = {each.free_target_bits for each in self.layouts(word)} if has_target else {None}
+            self._target_bits[key] = masks.pop() if len(masks) == 1 else 0
         return self._target_bits[key]
 
     def read(self, word: int, address: int = 0) -> tuple[Layout, str]:

@@ -42,11 +42,12 @@ class _Slot:
 
     def __init__(self, term: Term, context: Context) -> None:
         self.term, self.context = term, context
-        self.is_relative = isinstance(term.core, Number) and term.core.kind == "rel"
+        self.is_relative = term.is_relative
         self.placed: dict[OperandSyntax, Placed] = {}
 
     def place(self, syntax: OperandSyntax, address: int) -> Placed:
-        placed = place_term(self.term, syntax, self.context._replace(address=address))
+        context = self.context._replace(address=address) if address else self.context
+        placed = place_term(self.term, syntax, context)
         if not self.is_relative and len(self.placed) < _MAX_REMEMBERED:
             self.placed[syntax] = placed
         return placed
@@ -123,7 +124,9 @@ class Encoder:
         key = (head.mnemonic, head.modifiers)
         if key not in self._heads:
             modifiers = head.modifiers[1:] if self.written_alias(head) else head.modifiers
-            forms = self._table.forms_named(head.mnemonic)
+            forms = self._table.forms_where(
+                head.mnemonic, lambda choices: any(place_names(choices, modifiers, 0))
+            )
             self._heads[key] = [
                 (form, placed)
                 for form in sorted(forms, key=lambda form: "synonym" in form.traits)

@@ -1,10 +1,10 @@
 """One written operand into the bits of one term of a form."""
 
 from collections.abc import Callable, Iterator, Sequence
+from functools import lru_cache
 from typing import NamedTuple
 
 from sass121.bits import WORD_BYTES
-from sass121.codec.literals import float_bits
 from sass121.errors import InstructionError
 from sass121.isa.floats import FLOAT_FORMATS
 from sass121.isa.model import REGISTER_FILES, Brackets, Choice, Number, Term
@@ -115,14 +115,20 @@ def place_names(choices: Sequence[Choice], names: Sequence[str], usual: int) -> 
         if not names:
             yield Placed()
         return
-    first, spelled = choices[0], set()
-    for value in _by_preference(first, usual):
-        name = first.names[value]
-        parts = name.upper().split(".") if name else []
-        if name not in spelled and parts == list(names[: len(parts)]):
-            spelled.add(name)
+    first = choices[0]
+    for value, parts in _spellings(first, usual & first.field.mask):
+        if parts == tuple(names[: len(parts)]):
             for rest in place_names(choices[1:], names[len(parts) :], usual):
                 yield _at(first, value).joined(rest)
+
+
+@lru_cache(maxsize=1 << 12)
+def _spellings(choice: Choice, usual: int) -> list[tuple[int, tuple[str, ...]]]:
+    """Each name's preferred value and its dotted parts."""
+    values: dict[str | None, int] = {}
+    for value in _by_preference(choice, usual):
+        values.setdefault(choice.names[value], value)
+    return [(v, tuple(name.upper().split(".")) if name else ()) for name, v in values.items()]
 
 
 def _by_preference(choice: Choice, usual: int) -> list[int]:
@@ -184,6 +190,8 @@ def _place_number(number: Number, syntax: OperandSyntax, context: Context) -> Pl
 
 def _written_value(number: Number, syntax: OperandSyntax) -> int:
     if number.kind in FLOAT_FORMATS:
+        from sass121.codec.literals import float_bits  # its modules are slow to import
+
         return float_bits(syntax.text, number.kind)
     if syntax.value is None:
         return number.constant_register

@@ -91,6 +91,7 @@ class Templates:
         self._templates: dict[tuple[str, ...], _Template | None] = {}
         self._blanks: dict[tuple[Term, Context, str, int, int], _Blank] = {}
         self._tokens: dict[tuple[int, ...], _TokenBits] = {}  # by the identities of their blanks
+        self._apart: dict[tuple[int, int], bool] = {}
         self._shape_of = _Shapes().__getitem__
 
     def encode(self, text: str) -> tuple[int, Form] | None:
@@ -143,7 +144,9 @@ class Templates:
                 open_bits |= number.field.mask
         numbers = [digits for token in tokens for digits in _numbers(token)]
         spelled = [written.text.lower() for _, written, _ in leaves if _prefix(written)]
-        if len(numbers) != len(blanks) or not _are_apart(form, open_bits):
+        if (id(form), open_bits) not in self._apart:
+            self._apart[id(form), open_bits] = _are_apart(form, open_bits)
+        if len(numbers) != len(blanks) or not self._apart[id(form), open_bits]:
             return None
         if spelled != [b.prefix.lower() + n for b, n in zip(blanks, numbers, strict=True)]:
             return None

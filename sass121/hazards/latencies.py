@@ -58,6 +58,8 @@ class Model:
         self.habits = Habits(tag, self.units)
         self.silicon = Silicon(tag, self.units)
         self._published = _read_published(tag)
+        self._like = cache(self._find_like)
+        self._names_of = cache(self._find_names)
         self.vendor = {
             Cell(hazard, file, first, second): VendorGap(*map(int, numbers))
             for (_, hazard, file), lines in read_blocks(f"vendor-{tag}.txt", tag)
@@ -79,18 +81,21 @@ class Model:
         return self._nearest(self._nearest(rows, cell.first), cell.second)
 
     def _nearest(self, figures: Mapping[str, _Value], role: str) -> _Value:
+        return figures[next(filter(figures.__contains__, self._names_of(role)))]
+
+    def _find_names(self, role: str) -> tuple[str, ...]:
+        """Those under which a role's figure may be published, the most particular first."""
         unit, _, part = role.partition(".")
         like = self._like(role)
         by_part = (role, like, f"*.{part}") if part else ()
-        names = (*by_part, unit, like.partition(".")[0], "*")
-        return next(figures[name] for name in names if name in figures)
+        return (*by_part, unit, like.partition(".")[0], "*")
 
-    def _like(self, role: str) -> str:
+    def _find_like(self, role: str) -> str:
         unit, dot, part = role.partition(".")
         return role if role == GUARD else self.units.by_name[unit].like + dot + part
 
     def _coarse(self, cell: Cell) -> Cell:
-        return cell._replace(first=self._like(cell.first), second=self._like(cell.second))
+        return Cell(cell.hazard, cell.file, self._like(cell.first), self._like(cell.second))
 
     def _latency(self, cell: Cell) -> Latency:
         published, extra, source = self.published(cell)
@@ -139,10 +144,8 @@ class Model:
         cells = [
             Cell(hazard, file, role, unit) for hazard in hazards for unit in self.units.by_name
         ]
-        cells += [c for c in self.vendor if c[1:3] == (file, role) and c.hazard in hazards]
-        cells += [
-            Cell(*c) for c in self.silicon.measured if c[1:3] == (file, role) and c[0] in hazards
-        ]
+        observed = (*self.vendor, *self.silicon.measured)
+        cells += [Cell(*c) for c in observed if c[2] == role and c[1] == file and c[0] in hazards]
         return max(self.latency(cell).safe for cell in cells)
 
 

@@ -178,9 +178,13 @@ class Term(NamedTuple):
             for group in self.core.groups:
                 yield from group
 
+    @property
+    def is_relative(self) -> bool:
+        return isinstance(self.core, Number) and self.core.kind == "rel"
+
     def own_pieces(self) -> list[Number | Choice]:
         pieces = (self.core, self.sign, self.absolute, *self.suffixes)
-        return [piece for piece in pieces if isinstance(piece, Number | Choice)]
+        return [piece for piece in pieces if isinstance(piece, (Number, Choice))]
 
     @property
     def mask(self) -> int:

@@ -2,6 +2,7 @@
 
 import re
 from collections.abc import Iterator, Mapping, MutableMapping
+from functools import cache, lru_cache
 from typing import NamedTuple
 
 from sass121.bits import BitField
@@ -46,6 +47,15 @@ class Names(NamedTuple):
     spans: MutableMapping[str, str]
 
 
+class _Header(NamedTuple):
+    """What an `op` line says of all the forms below it."""
+
+    mnemonic: str
+    modifiers: tuple[Choice, ...]
+    guard: Term | None
+    traits: frozenset[str]
+
+
 class Reader:
     """Reads entries in the vocabulary of one target."""
 
@@ -53,9 +63,12 @@ class Reader:
         self.names = names
         self._enums, self._slots, self._spans = names
         self._constants = constants
-        self._terms: dict[str, Term] = {}
+        # Forms repeat their parts.
+        self._header = cache(self._read_header)
+        self.term = cache(self._read_term)
+        self._choice = cache(self._read_choice)
 
-    def form(self, header: str, line: str) -> Form:
+    def _read_header(self, header: str) -> _Header:
         _, mnemonic, *attributes = _WORD.findall(header)
         guard_text = DEFAULT_GUARD
         modifiers, traits = [], set()
@@ -69,6 +82,10 @@ class Reader:
             else:
                 raise SassError(f"{word!r} is no modifier, guard or trait")
         guard = None if guard_text == "none" else self.term(guard_text)
+        return _Header(mnemonic, tuple(modifiers), guard, frozenset(traits))
+
+    def form(self, header: str, line: str) -> Form:
+        mnemonic, modifiers, guard, traits = self._header(header)
         opcode, *words = _WORD.findall(line)
         mask, bits = OPCODE_FIELD.mask, OPCODE_FIELD.place(read_opcode(opcode))
         usual = 0
@@ -86,14 +103,7 @@ class Reader:
             else:
                 operands.append(self.term(word.removesuffix(","))._replace(is_joined=is_joined))
                 is_joined = not word.endswith(",")
-        return Form(
-            mnemonic, mask, bits, tuple(modifiers), guard, tuple(operands), frozenset(traits), usual
-        )
-
-    def term(self, text: str) -> Term:
-        if text not in self._terms:
-            self._terms[text] = self._read_term(text)
-        return self._terms[text]
+        return Form(mnemonic, mask, bits, modifiers, guard, tuple(operands), traits, usual)
 
     def enum(self, name: str) -> list[str | None]:
         return _enum_names(self._enums[name].split())
@@ -174,7 +184,7 @@ class Reader:
             return term._replace(core=core._replace(excluded=excluded))
         raise SassError(f"{option!r} is not an option of this operand")
 
-    def _choice(self, text: str) -> Choice:
+    def _read_choice(self, text: str) -> Choice:
         match = _CHOICE.fullmatch(text)
         if match is None or (match[1] and not match[3]):
             raise SassError(f"{text!r} is none of NAME, NAME@bit, {{A,B}}@bits and {{enum}}@bits")
@@ -195,6 +205,7 @@ class Reader:
         return Choice(field, (*names, *[None] * ((1 << field.width) - len(names))))
 
 
+@lru_cache(maxsize=1 << 13)
 def read_opcode(text: str) -> int:
     if not re.fullmatch(r"1?[0-9a-f]{3}", text):
         raise SassError(f"{text!r} is not an opcode: three hex digits, after a 1 if bit 91 is set")

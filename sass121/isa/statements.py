@@ -34,17 +34,18 @@ class TableFile(NamedTuple):
         number = 1
         for block in _STATEMENT_START.split(self.text):
             lines = block.split("\n")
-            if own := self._own_lines(
-                _joined(lines) if CONTINUATION in block else lines, number, tag
-            ):
+            if CONTINUATION in block:
+                lines = _joined(lines)
+            elif "#" in block:
+                lines = [line.partition("#")[0] for line in lines]
+            if own := self._own_lines(lines, number, tag):
                 yield own
             number += len(lines)
 
     def _own_lines(self, lines: list[str], first: int, tag: str) -> list[Line]:
         own: list[Line] = []
-        for number, line in enumerate(lines, first):
-            line = line.partition("#")[0].rstrip()
-            if line.endswith("]") and (start := line.rfind("[sm_")) > 0:
+        for number, line in enumerate(map(str.rstrip, lines), first):
+            if line[-1:] == "]" and (start := line.rfind("[sm_")) > 0:
                 try:
                     applies = tag in read_tags(line[start + 1 : -1])
                 except SassError as error:

@@ -1,13 +1,15 @@
 """The tables of one target. Entries are read when first asked for, which keeps start-up short."""
 
 from collections import ChainMap, defaultdict
-from collections.abc import Iterable, MutableMapping, Sequence
+from collections.abc import Callable, Iterable, MutableMapping, Sequence
 from functools import cached_property
+from itertools import groupby
+from operator import attrgetter
 from pathlib import Path
 from typing import NamedTuple
 
 from sass121.errors import SassError
-from sass121.isa.model import FLOW_TRAITS, Alias, Form
+from sass121.isa.model import FLOW_TRAITS, Alias, Choice, Form
 from sass121.isa.reader import Names, Reader, read_alias, read_opcode
 from sass121.isa.statements import Line, read_tags
 from sass121.isa.statements import TableFile as TableFile
@@ -68,6 +70,15 @@ class Table:
 
     def forms_named(self, mnemonic: str) -> list[Form]:
         return [self.form(entry) for entry in self.entries.get(mnemonic, ())]
+
+    def forms_where(self, mnemonic: str, fits: Callable[[Sequence[Choice]], bool]) -> list[Form]:
+        """Those whose modifiers fit. Of the rest, only one under each `op` line is read."""
+        found: list[Form] = []
+        by_op_line = groupby(self.entries.get(mnemonic, ()), attrgetter("file", "header"))
+        for _, (first, *others) in by_op_line:
+            if fits(self.form(first).modifiers):
+                found += map(self.form, (first, *others))
+        return found
 
     def forms_of_opcode(self, opcode: int) -> list[Form]:
         return [self.form(entry) for entry in self._by_opcode.get(opcode, ())]

@@ -1,7 +1,7 @@
 """A target is one record of data. Other code reads its fields, and never tests its name."""
 
+import json
 import re
-import tomllib
 from collections.abc import Collection, Iterable, Iterator, Mapping
 from contextlib import contextmanager
 from contextvars import ContextVar
@@ -10,6 +10,7 @@ from pathlib import Path
 from typing import Any, NamedTuple
 
 from sass121.errors import SassError
+from sass121.files import cached_bytes
 
 DEFAULT_ARCH = "sm_121"
 # ptxas leaves the top two of a kernel's registers unused, and using them is reported to fault.
@@ -191,7 +192,7 @@ def read_targets(text: str, name: str) -> list[Target]:
     records: dict[str, dict[str, Any]] = {}
     targets = []
     try:
-        for chip, own in tomllib.loads(text).items():
+        for chip, own in json.loads(cached_bytes("targets", text, lambda: _as_json(text))).items():
             base = records[own.pop("like")] if "like" in own else {}
             records[chip] = base | own | {"elf": base.get("elf", {}) | own.get("elf", {})}
             variants = ("", *records[chip]["variants"])
@@ -199,6 +200,13 @@ def read_targets(text: str, name: str) -> list[Target]:
     except (ValueError, KeyError, TypeError, AttributeError) as error:
         raise SassError(f"{name} is not a file of target records: {error!r}") from None
     return targets
+
+
+def _as_json(text: str) -> bytes:
+    """Every command reads the records, and JSON takes a tenth of TOML's time."""
+    import tomllib
+
+    return json.dumps(tomllib.loads(text)).encode()
 
 
 def _target(chip: str, variant: str, record: Mapping[str, Any]) -> Target:

@@ -4,7 +4,6 @@ import multiprocessing
 import signal
 from collections import defaultdict
 from collections.abc import Callable, Mapping, Sequence
-from importlib.metadata import version
 from multiprocessing.pool import Pool, ThreadPool
 from typing import Any, NamedTuple
 
@@ -21,6 +20,7 @@ from sass121.probe.rendering import Recovered
 from sass121.probe.roles import doubted_roles, with_roles
 from sass121.probe.scan import find_opcodes, table_hints
 from sass121.probe.synonyms import with_synonyms
+from sass121.version import VERSION
 
 _SECONDS_BETWEEN_REPORTS = 5
 _OPCODES_A_ROLE_TASK = 160
@@ -52,7 +52,7 @@ def recover_tables(job: Job, workers: int, report: Report) -> Outcome:
     oracle = Oracle(job.arch)
     hints = [*job.compiled, *(word for table in job.donors for word in table_hints(table))]
     hints = list(dict.fromkeys(map(for_probing, hints)))
-    saved = Checkpoints((version("sass121"), oracle.version, oracle.tag, job.family, hints))
+    saved = Checkpoints((VERSION, oracle.version, oracle.tag, job.family, hints))
 
     def tell(text: str) -> None:
         report(f"{oracle.tag}: {text}")

@@ -15,8 +15,9 @@ def load_parser(
     file_name: str, start: Sequence[str], transformer: "lark.Transformer[Any, Any] | None" = None
 ) -> lark.Lark:
     """An LALR parser. Its tables are cached on disk: building them would dominate a short run."""
-    grammar = data_path("grammar", file_name).read_text(encoding="utf-8")
-    identity = crc32(f"{grammar}{start}{lark.__version__}{sys.version}".encode())
+    path = data_path("grammar", file_name)
+    grammar = path.read_text(encoding="utf-8")
+    identity = crc32(f"{grammar}{path}{start}{lark.__version__}{sys.version}".encode())
     cache = cache_path(f"{file_name}.{identity:08x}")
     with suppress(OSError):
         cache.parent.mkdir(parents=True, exist_ok=True)
@@ -25,6 +26,6 @@ def load_parser(
         parser="lalr",
         start=list(start),
         transformer=transformer,
-        import_paths=[str(data_path("grammar"))],
+        import_paths=[str(path.parent)],
         cache=str(cache) if cache.parent.is_dir() else False,
     )

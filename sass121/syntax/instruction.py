@@ -116,6 +116,9 @@ class _Builder(Transformer[Token, Any]):
         return read_hidden_bits(token)
 
 
+_BUILDER = _Builder()
+
+
 def read_hidden_bits(token: Token) -> tuple[tuple[BitField, int], ...]:
     settings = []
     for bits, digits in re.findall(r"([0-9:]+)\s*=\s*(\w+)", token):
@@ -150,20 +153,18 @@ def read_control(token: Token) -> Control:
 
 
 @cache
-def _hidden_bits_pattern() -> re.Pattern[str]:
-    return re.compile(_parser().get_terminal("HIDDEN_BITS").pattern.to_regexp())
+def _terminal(name: str) -> re.Pattern[str]:
+    return re.compile(_parser().get_terminal(name).pattern.to_regexp())
 
 
-@cache
-def _control_pattern() -> re.Pattern[str]:
-    return re.compile(_parser().get_terminal("CONTROL").pattern.to_regexp())
+def _lone_token(name: str, text: str) -> Token | None:
+    """For one token, the parser is not worth starting."""
+    return Token(name, text) if _terminal(name).fullmatch(text) else None
 
 
 @cache
 def _parser() -> Lark:
-    return load_parser(
-        "instruction.lark", ["instruction", "control", "head", "operand"], _Builder()
-    )
+    return load_parser("instruction.lark", ["instruction", "control", "head", "operand"], _BUILDER)
 
 
 def _parse(text: str, start: str) -> Any:
@@ -197,7 +198,7 @@ def _complaint(text: str, offset: int, expected: set[str]) -> str:
 def parse_instruction(text: str) -> InstructionSyntax:
     """Lines repeat their pieces, so each piece goes through the parser once if it can."""
     plain, hidden = text, ""
-    if text.endswith("}") and _hidden_bits_pattern().fullmatch(text, cut := text.rfind("{")):
+    if text.endswith("}") and _terminal("HIDDEN_BITS").fullmatch(text, cut := text.rfind("{")):
         plain, hidden = (text, "") if ";" in text else (text[:cut], text[cut:])
     pieces = _PIECES.fullmatch(plain) if len(text) <= MAX_INSTRUCTION_LENGTH else None
     if pieces:
@@ -221,8 +222,8 @@ def parse_whole(text: str) -> InstructionSyntax:
 
 @lru_cache(maxsize=1 << 14)
 def _parse_control(text: str) -> Control:
-    if _control_pattern().fullmatch(text):  # one token, for which the parser is not worth starting
-        return read_control(Token("CONTROL", text))
+    if token := _lone_token("CONTROL", text):
+        return read_control(token)
     control: Control = _parse(text, "control")
     return control
 
@@ -230,20 +231,22 @@ def _parse_control(text: str) -> Control:
 @lru_cache(maxsize=1 << 14)
 def _parse_head(text: str) -> HeadSyntax:
     """The guard, the mnemonic and its modifiers."""
-    head: HeadSyntax = _parse(text, "head")
+    token = _lone_token("MNEMONIC", text)
+    head: HeadSyntax = _BUILDER.head(None, token) if token else _parse(text, "head")
     return head
 
 
 @lru_cache(maxsize=1 << 17)
 def _parse_operand(text: str) -> tuple[OperandSyntax, ...]:
     """What stands between two commas: one operand, or two with a space between them."""
+    if token := _lone_token("REGISTER", text.strip(" ")):
+        return (_BUILDER.register(token),)
     terms: tuple[OperandSyntax, ...] = _parse(text, "operand")
     return terms
 
 
-@cache
 def register_pattern() -> re.Pattern[str]:
-    return re.compile(_parser().get_terminal("REGISTER").pattern.to_regexp())
+    return _terminal("REGISTER")
 
 
 def parse_term(text: str) -> OperandSyntax:

@@ -4,13 +4,11 @@ import math
 import operator
 import struct
 from collections.abc import Callable
-from fractions import Fraction
 from functools import lru_cache, partial
 from typing import Any
 
 from sass121.asm.language.limits import MAX_EXPANSION, MAX_INTEGER_BITS
 from sass121.asm.language.values import FloatLiteral, Hex, Number, Value
-from sass121.codec.literals import literal_value, nearest_bits
 from sass121.errors import SassError
 from sass121.isa.floats import FloatFormat
 
@@ -27,6 +25,8 @@ def parse_number(text: str) -> Number:
         return Hex(lower, 0)
     if text.isdigit():
         return int(text)
+    from sass121.codec.literals import literal_value  # its modules are slow to import
+
     try:
         return FloatLiteral(float(literal_value(text.upper())[0]), text)
     except OverflowError:
@@ -116,6 +116,10 @@ def _bits_of(layout: FloatFormat, value: Number) -> Hex:
     if digits.startswith(("0F", "0D")) and 4 * (len(digits) - 2) == layout.width:
         return Hex(digits[2:], 16)
     is_exact = isinstance(value, FloatLiteral) and not digits.startswith(("0F", "0D"))
+    from fractions import Fraction
+
+    from sass121.codec.literals import literal_value, nearest_bits
+
     bits = nearest_bits(layout, literal_value(digits)[0] if is_exact else abs(Fraction(value)))
     if bits >= layout.infinity:
         raise OverflowError

@@ -1,0 +1,3 @@
+"""The version, which is here because reading a package's metadata is slow."""
+
+VERSION = "0.1.0"
