@@ -1,5 +1,7 @@
 """Options of the tests. Property tests are seeded and quick, unless `--hypothesis-profile=long`."""
 
+import gc
+
 import pytest
 from hypothesis import HealthCheck, settings
 
@@ -10,6 +12,8 @@ settings.register_profile(
     "long", settings.get_profile("quick"), derandomize=False, max_examples=20_000
 )
 settings.load_profile("quick")
+# The tables of eight targets stay in memory, and each full collection would walk them all.
+gc.set_threshold(100_000, 20, 100)
 
 
 def pytest_addoption(parser):

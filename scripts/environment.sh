@@ -4,8 +4,8 @@ cd "$(dirname "$0")/.."
 . .venv/bin/activate
 installed=".venv/installed-$EXTRAS"
 if ! cmp -s pyproject.toml "$installed"; then
-    pip install --quiet --disable-pip-version-check --editable ".[$EXTRAS]"
+    pip install --quiet --disable-pip-version-check --no-compile --editable ".[$EXTRAS]"
     cp pyproject.toml "$installed"
 fi
-# An editable install has no bytecode, and some machines forbid Python to write it as it goes.
-python -m compileall -q sass121
+# Python writes bytecode for the modules in use, which is much quicker than pip's compiling them all.
+unset PYTHONDONTWRITEBYTECODE
