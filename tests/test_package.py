@@ -2,6 +2,7 @@
 
 import ast
 import os
+import re
 import subprocess
 import sys
 from pathlib import Path
@@ -58,6 +59,12 @@ def test_imports_run_one_way():
         layer = inner.parts[0].removesuffix(".py")
         if not layer.startswith("__") and str(inner) not in FORWARDING:
             assert set(imported_layers(path)) <= set(LAYERS[: LAYERS.index(layer) + 1]), path
+
+
+def test_no_pattern_repeats_a_group_possessively():
+    """Python before 3.11.5, as in Debian 12, matches those wrongly. Atomic groups work there."""
+    paths = [*ROOT.glob("sass121/**/*.py"), *ROOT.glob("grammar/*.lark")]
+    assert [path for path in paths if re.search(r"\)[*+?]\+", path.read_text())] == []
 
 
 def test_worker_threads_come_from_the_pool_that_passes_settings_on():

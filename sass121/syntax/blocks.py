@@ -108,7 +108,7 @@ def _keywords(lines: Sequence[Line]) -> Iterator[tuple[int, str]]:
 def _patterns() -> tuple[re.Pattern[str], re.Pattern[str]]:
     label = pattern("LABEL")
     instruction = r"(?:\[[^\]]*\][ \t]*+)?(?:@\S+[ \t]++)?([A-Za-z_][\w.]*+)(?!\$)"
-    head = rf"[ \t]*+((?:{label}[ \t]*+)*+)(?:(\.[A-Za-z_]\w*)|{instruction})?"
+    head = rf"[ \t]*+((?>(?:{label}[ \t]*+)*))(?:(\.[A-Za-z_]\w*)|{instruction})?"
     return re.compile(head), re.compile(label)
 
 
