@@ -152,9 +152,11 @@ class Decoder:
         key = word & _OPCODE_MASK
         if key not in self._target_bits:
             forms = self._table.forms_of_opcode(OPCODE_FIELD.extract(word))
-            has_target = any(term.is_relative for form in forms for term in form.operands)
-            masks = {each.free_target_bits for each in self.layouts(word)} if has_target else {None}
-            self._target_bits[key] = masks.pop() if len(masks) == 1 else 0
+            if any(term.is_relative for form in forms for term in form.operands):
+                masks = {layout.free_target_bits for layout in self.layouts(word)}
+                self._target_bits[key] = masks.pop() if len(masks) == 1 else 0
+            else:
+                self._target_bits[key] = None
         return self._target_bits[key]
 
     def read(self, word: int, address: int = 0) -> tuple[Layout, str]:

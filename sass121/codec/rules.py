@@ -47,8 +47,7 @@ def has_legal_reuse(form: Form, word: int) -> bool:
 
 def is_constrained(term: Term) -> bool:
     """Whether `operand_fault` can find anything in a term."""
-    core = term.core
-    return isinstance(core, Number) and (core.kind == "rel" or max(term.span.counts) > 1)
+    return term.is_relative or (isinstance(term.core, Number) and max(term.span.counts) > 1)
 
 
 def operand_fault(term: Term, word: int, address: int) -> str | None:

@@ -34,10 +34,10 @@ class TableFile(NamedTuple):
         number = 1
         for block in _STATEMENT_START.split(self.text):
             lines = block.split("\n")
+            if "#" in block:
+                lines = [line.partition("#")[0] for line in lines]
             if CONTINUATION in block:
                 lines = _joined(lines)
-            elif "#" in block:
-                lines = [line.partition("#")[0] for line in lines]
             if own := self._own_lines(lines, number, tag):
                 yield own
             number += len(lines)
@@ -82,7 +82,7 @@ def _are_tags(text: str) -> bool:
 
 def _joined(lines: list[str]) -> list[str]:
     """A continued line is put together on its first line, and the others are left empty."""
-    joined = [line.partition("#")[0].rstrip() for line in lines]
+    joined = [line.rstrip() for line in lines]
     for index in reversed(range(len(joined) - 1)):
         if joined[index].endswith(CONTINUATION):
             joined[index : index + 2] = f"{joined[index][:-1]} {joined[index + 1].strip()}", ""

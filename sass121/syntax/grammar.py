@@ -29,3 +29,8 @@ def load_parser(
         import_paths=[str(path.parent)],
         cache=str(cache) if cache.parent.is_dir() else False,
     )
+
+
+def terminal_pattern(parser: lark.Lark, name: str) -> str:
+    """The regular expression of one of a grammar's terminals."""
+    return str(parser.get_terminal(name).pattern.to_regexp())

@@ -10,7 +10,7 @@ from lark import Lark, Token, Transformer, UnexpectedInput, v_args
 from sass121.bits import BitField
 from sass121.errors import InstructionError, SassError
 from sass121.isa.control import MAX_STALL, SCOREBOARDS, Control
-from sass121.syntax.grammar import load_parser
+from sass121.syntax.grammar import load_parser, terminal_pattern
 from sass121.syntax.tree import HeadSyntax, InstructionSyntax, Offsets, OperandSyntax
 
 MAX_INSTRUCTION_LENGTH = 1000
@@ -154,7 +154,7 @@ def read_control(token: Token) -> Control:
 
 @cache
 def _terminal(name: str) -> re.Pattern[str]:
-    return re.compile(_parser().get_terminal(name).pattern.to_regexp())
+    return re.compile(terminal_pattern(_parser(), name))
 
 
 def _lone_token(name: str, text: str) -> Token | None:

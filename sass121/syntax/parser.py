@@ -7,7 +7,7 @@ from typing import Any
 from lark import Lark, Token, Transformer, UnexpectedInput, v_args
 
 from sass121.errors import InstructionError
-from sass121.syntax.grammar import load_parser
+from sass121.syntax.grammar import load_parser, terminal_pattern
 from sass121.syntax.instruction import MAX_INSTRUCTION_LENGTH, read_control, read_hidden_bits
 from sass121.syntax.source import (
     MAX_TOKENS,
@@ -55,7 +55,7 @@ def parse_expression(text: str) -> Expression:
 
 def pattern(name: str) -> str:
     """The regular expression of one of the grammar's terminals."""
-    return str(source_parser().get_terminal(name).pattern.to_regexp())
+    return terminal_pattern(source_parser(), name)
 
 
 @cache

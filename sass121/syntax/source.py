@@ -15,7 +15,7 @@ import lark
 
 from sass121.errors import Diagnostic, InstructionError, SourceError
 from sass121.syntax.directive import Argument, Directive, unquote
-from sass121.syntax.grammar import load_parser
+from sass121.syntax.grammar import load_parser, terminal_pattern
 
 MAX_LINE_LENGTH = 1 << 20
 MAX_TOKENS = 1 << 16  # on one line
@@ -129,7 +129,7 @@ def unexpected(text: str, offset: int) -> InstructionError:
 @cache
 def terminal(name: str) -> re.Pattern[str]:
     """The pattern of one of the grammar's terminals."""
-    return re.compile(_parser().get_terminal(name).pattern.to_regexp())
+    return re.compile(terminal_pattern(_parser(), name))
 
 
 @cache

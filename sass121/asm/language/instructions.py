@@ -11,7 +11,6 @@ from sass121.asm.language.values import Label, Part, Sum, Value, Variable, leave
 from sass121.asm.report import Origin
 from sass121.codec import Codec
 from sass121.errors import InstructionError, SassError
-from sass121.isa.model import Number
 from sass121.syntax.directive import suggest
 from sass121.syntax.statements import Expression, Instruction
 from sass121.syntax.tree import HeadSyntax, InstructionSyntax, OperandSyntax
@@ -57,8 +56,7 @@ class Evaluated(NamedTuple):
         if label is None or isinstance(self.operands[-1], Label):
             return None
         forms = codec.table.forms_named(self.written.name.partition(".")[0].upper())
-        last = (form.operands[-1].core for form in forms if form.operands)
-        if not any(isinstance(core, Number) and core.kind == "rel" for core in last):
+        if not any(form.operands[-1].is_relative for form in forms if form.operands):
             return None
         return self._replace(operands=(*self.operands[:-1], label))
 
